@@ -13,6 +13,7 @@ mod handlers;
 mod handshakes;
 mod heartbeats;
 mod ingress;
+mod issuer;
 mod keyring;
 mod layers;
 mod limits;

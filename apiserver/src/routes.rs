@@ -4,12 +4,12 @@ use axum::handler::Handler;
 use http::Method;
 use orch_api::Kind;
 use orch_api::wire::sign_in::LINKS_PATH;
-use orch_api::wire::{BATCH_PATH, FEED_PATH};
+use orch_api::wire::{BATCH_PATH, FEED_PATH, JWKS_PATH, OPENID_CONFIGURATION_PATH};
 use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
 use crate::handlers::{
-    calls, console, controls, discovery, enrolment, health, ingress, join_token, network, nodes, plan, read, reviews,
-    scale, services, snapshot, watch, write,
+    calls, console, controls, discovery, enrolment, health, ingress, issuer, join_token, network, nodes, plan, read,
+    reviews, scale, services, snapshot, watch, write,
 };
 use crate::place::Place::{self, Collection, Console, Documents, Object, Part, Path, Services, StatusPart, Watched};
 use crate::service::HttpService;
@@ -87,6 +87,10 @@ routes! {
     Routes: GET Part(Kind::Cluster, "routes") => ingress::routes,
     JobRoutes: GET Part(Kind::Job, "routes") => ingress::routes,
     Release: POST Part(Kind::Allocation, "release") => ingress::release,
+    TaskIdentity: POST Part(Kind::Allocation, "identity") => issuer::token,
+    ChangeSigningKeys: POST Part(Kind::Keyring, "signing") => issuer::change_keys,
+    OpenIdConfiguration: GET Path(OPENID_CONFIGURATION_PATH) => issuer::configuration,
+    PublicKeys: GET Path(JWKS_PATH) => issuer::public_keys,
     GetJoinToken: GET Part(Kind::Cluster, "join-token") => join_token::get,
     RotateJoinToken: POST Part(Kind::Cluster, "join-token") => join_token::rotate,
     ReviewAccess: POST Path(reviews::ACCESS_PATH) => reviews::access,

@@ -149,6 +149,7 @@ fn spawn_upkeep(tasks: &mut JoinSet<()>, parts: &Wiring, options: &Options, data
         probe::run(&parts.reader, &parts.calls).await
     }));
     tasks.spawn(task(parts, |parts| async move { parts.keys.follow_file().await }));
+    tasks.spawn(task(parts, |parts| async move { parts.issuer.keep_tidy().await }));
     tasks.spawn(task(parts, |parts| async move { parts.audit_log.keep_writing().await }));
     tasks.spawn(task(parts, |parts| async move { parts.restorer.sweep().await }));
     tasks.spawn(task(parts, |parts| async move {

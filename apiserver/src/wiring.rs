@@ -20,6 +20,7 @@ use crate::handlers::enrolment::Enroller;
 use crate::handlers::plan::Planner;
 use crate::heartbeats::Heartbeats;
 use crate::ingress::{Inquirer, Pollers, Survey};
+use crate::issuer::Issuer;
 use crate::keyring::Keys;
 use crate::limits::Limits;
 use crate::membership::Membership;
@@ -75,6 +76,7 @@ parts! {
     enroller: Enroller,
     heartbeats: Heartbeats,
     inquirer: Inquirer,
+    issuer: Issuer,
     join_tokens: JoinTokens,
     keys: Keys,
     limits: Limits,
@@ -180,6 +182,14 @@ impl Wiring {
             keys: keys.clone(),
             metrics: metrics.commits.clone(),
         });
+        let issuer = Arc::new(Issuer {
+            reader: reader.clone(),
+            writer: writer.clone(),
+            keys: keys.clone(),
+            region: options.region.clone(),
+            signer: Default::default(),
+            spare: Default::default(),
+        });
         let membership = Arc::new(Membership {
             member,
             reader: reader.clone(),
@@ -233,6 +243,7 @@ impl Wiring {
             enroller,
             heartbeats,
             inquirer,
+            issuer,
             join_tokens,
             keys,
             limits,

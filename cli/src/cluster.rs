@@ -5,12 +5,13 @@ use orch_client::{List, Request};
 use serde_json::json;
 
 use crate::api::Api;
+use crate::issuer::IssuerCommand;
 use crate::network::NetworkCommand;
 use crate::session::Globals;
 use crate::text::Columns;
 use crate::{CliError, Out};
 
-/// Show or hold the cluster's version, or set up its service network
+/// Show or hold the cluster's version, or set up its service network or its issuer
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   orchctl cluster hold      # before an upgrade
@@ -30,6 +31,7 @@ enum Action {
     /// Let the version advance to that of the oldest member; it never goes back
     Release,
     Network(NetworkCommand),
+    Issuer(IssuerCommand),
 }
 
 impl ClusterCommand {
@@ -38,6 +40,7 @@ impl ClusterCommand {
         let path = Kind::Cluster.path(&Cluster::key());
         let hold = match self.action {
             Action::Network(command) => return command.run(&api, out).await,
+            Action::Issuer(command) => return command.run(&api, out).await,
             Action::Status => None,
             Action::Hold => Some(true),
             Action::Release => Some(false),

@@ -9,15 +9,17 @@ use serde_json::json;
 use crate::api::{Api, typed};
 use crate::session::Globals;
 use crate::text::{self, Columns};
-use crate::{CliError, Out};
+use crate::{CliError, Out, signing_keys};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// List or rotate the keys that encrypt secrets
+/// List or rotate the keys that encrypt secrets, and those that sign workload identities
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   orchctl keyring list
-  orchctl keyring rotate --wait")]
+  orchctl keyring rotate --wait
+  orchctl keyring rotate --signing --wait
+  orchctl keyring withdraw 5f2a9c0e7b1d4e63")]
 pub(crate) struct KeyringCommand {
     #[command(subcommand)]
     action: Action,
@@ -29,12 +31,24 @@ enum Action {
     List,
     /// Make a new key; secrets move to it in the background, and the old one is then retired
     Rotate {
-        /// Return only when the old key is retired
+        /// Rotate the key that signs workload identities; the old one stays published until its tokens have expired
+        #[arg(long)]
+        signing: bool,
+        /// How long the new signing key is published before it signs
+        #[arg(long, default_value = "1m", value_name = "DURATION", requires = "signing")]
+        signs_after: Span,
+        /// Return only when the old key is retired or, with --signing, when the new one signs
         #[arg(long)]
         wait: bool,
         /// How long to wait
         #[arg(long, default_value = "10m", value_name = "DURATION", requires = "wait")]
         timeout: Span,
+    },
+    /// Stop trusting a signing key that has leaked, and all its tokens, at once
+    Withdraw {
+        /// As `orchctl keyring list` shows it
+        #[arg(value_name = "SIGNING_KEY")]
+        id: String,
     },
 }
 
@@ -42,8 +56,23 @@ impl KeyringCommand {
     pub(crate) async fn run(self, globals: &Globals, out: Out<'_>) -> Result<(), CliError> {
         let api = globals.connect()?.api;
         let keyring = read(&api).await?;
-        let Action::Rotate { wait, timeout } = self.action else {
-            return Ok(list(&keyring, &crate::cluster::members(&api).await?, out)?);
+        let (wait, timeout) = match self.action {
+            Action::List => {
+                list(&keyring, &crate::cluster::members(&api).await?, out)?;
+                let (keys, now) = signing_keys::read(&api).await?;
+                return Ok(signing_keys::list(&keys, now, out)?);
+            }
+            Action::Withdraw { id } => return signing_keys::withdraw(&api, &id, out).await,
+            Action::Rotate {
+                signing: true,
+                signs_after,
+                wait,
+                timeout,
+            } => {
+                let wait = wait.then_some(timeout);
+                return signing_keys::rotate(&api, &keyring.status.signing, signs_after, wait, out).await;
+            }
+            Action::Rotate { wait, timeout, .. } => (wait, timeout),
         };
         // Naming the key makes a repeated request ask for no second one.
         let wanted = keyring.status.active_key + 1;

@@ -1,9 +1,11 @@
 //! A binding ends with its token, and a token's role with its namespace: neither passes to a later one of that name.
+//! Nor do the rights of a namespace's jobs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use orch_api::wire::{Action, Preconditions, Write};
-use orch_api::{Cause, Kind, Namespace, Object, Status, Token};
+use orch_api::{Cause, Kind, Namespace, Object, Status, Token, Workload};
 use orch_authorization::encode_without;
 use orch_state::{Admitted, Entry, Filter, State, store_key};
 
@@ -21,7 +23,7 @@ pub(crate) fn note_grant(admitted: &mut Admitted, new: &Object) {
     }
 }
 
-/// Takes a token that goes out of its bindings, and a namespace out of its tokens. If they do not all fit into
+/// Takes a token that goes out of its bindings, and a namespace out of its tokens and its jobs' bindings. If they do not all fit into
 /// this transaction, it stays as a deleted object, which keeps its name from a successor. A new namespace is
 /// taken out too, since 0.1.0 or a restore may have removed an earlier one.
 pub(crate) fn end_grants(
@@ -35,6 +37,10 @@ pub(crate) fn end_grants(
     let kind = new.kind();
     let name = new.metadata().name.as_str();
     let tokens = Filter::all(Kind::Token);
+    if !matches!(kind, Kind::Token | Kind::Namespace) {
+        return Ok(disposition);
+    }
+    let jobs = Workload::users_in(name);
     let is_for = |entry: &&Arc<Entry>| {
         entry
             .decoded::<Token>()
@@ -47,7 +53,15 @@ pub(crate) fn end_grants(
             .filter_map(|(kind, key)| state.get(*kind, key))
             .collect(),
         (Kind::Namespace, _) if disposition == Disposition::Remove || (is_new && name != Namespace::DEFAULT) => {
-            state.select(&tokens).filter(is_for).collect()
+            // Those within it have gone with the rest of its contents.
+            let bindings = state
+                .grants
+                .users_like(&jobs)
+                .flat_map(|user| state.grants.bindings_of(user));
+            let bindings = BTreeSet::from_iter(bindings)
+                .into_iter()
+                .filter_map(|(kind, key)| state.get(*kind, key));
+            state.select(&tokens).filter(is_for).chain(bindings).collect()
         }
         _ => return Ok(disposition),
     };
@@ -60,9 +74,11 @@ pub(crate) fn end_grants(
     {
         let key = store_key(entry.kind, &entry.key);
         admitted.conditions.insert(key.clone(), Some(entry.version));
-        admitted
-            .operations
-            .push((key, Some(encode_without(entry, |other| other == name)?)));
+        let is_gone = |other: &str| match (kind, entry.kind) {
+            (Kind::Namespace, Kind::RoleBinding | Kind::ClusterRoleBinding) => other.starts_with(&jobs),
+            _ => other == name,
+        };
+        admitted.operations.push((key, Some(encode_without(entry, is_gone)?)));
         bytes += entry.json.len();
     }
     let Some(left) = naming.first() else {
@@ -70,7 +86,7 @@ pub(crate) fn end_grants(
     };
     if is_new {
         let message = format!(
-            "is named by tokens of an earlier namespace, such as {}; revoke them",
+            "is named by tokens or bindings of an earlier namespace, such as {}; remove them",
             left.key
         );
         return Err(Status::invalid(

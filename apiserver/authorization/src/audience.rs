@@ -39,6 +39,7 @@ impl Audience {
         let json = match self {
             Self::KeyKeeper if entry.kind == Kind::Secret && entry.key.namespace == Certificate::NAMESPACE => None,
             Self::Controller | Self::KeyKeeper if entry.kind.is_opaque_to_controllers() => Some(only_metadata(entry)),
+            Self::Controller | Self::KeyKeeper if entry.kind == Kind::Keyring => without_signing_keys(entry),
             Self::OlderAgent(version) if entry.kind.has_grown_since(version) || entry.unknown().is_some() => {
                 within(entry, version)
             }
@@ -62,6 +63,13 @@ fn only_metadata(entry: &Entry) -> Value {
     };
     let info = entry.kind.info();
     json!({"apiVersion": info.api_version, "kind": info.name, "metadata": metadata})
+}
+
+/// Admission keeps them through the controller's writes.
+fn without_signing_keys(entry: &Entry) -> Option<Value> {
+    let mut json: Value = serde_json::from_slice(&entry.json).ok()?;
+    json.get_mut("status")?.as_object_mut()?.remove("signing")?;
+    Some(json)
 }
 
 fn within(entry: &Entry, version: &Release) -> Option<Value> {

@@ -8,6 +8,7 @@ use crate::controllers::{is_awaiting_role, is_key_keeping};
 use crate::escalation;
 use crate::nodes::NodeRights;
 use crate::powers::checks::check_subresource;
+use crate::workloads;
 
 /// The credential of a node or a user dies with the object that it was issued for.
 pub fn check_credential(state: &State, caller: &Identity) -> Result<(), Status> {
@@ -17,6 +18,7 @@ pub fn check_credential(state: &State, caller: &Identity) -> Result<(), Status> 
             .is_none_or(|entry| entry.uid != uid || entry.deleting)
     };
     let message = match caller {
+        Identity::Workload(workload) => return workloads::lifetime::check(state, workload),
         Identity::Node { name, uid } if is_gone(Kind::Node, name, *uid) => {
             format!("the node {name} was deleted; enrol again")
         }
@@ -57,9 +59,12 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
         allows(&access.resource()) || (is_of_routes && allows(Kind::Job.info().plural))
     };
     let allowed = match caller {
-        Identity::Admin | Identity::ApiServer => true,
-        Identity::Joiner => (access.verb, access.kind, access.subresource) == (Verb::Create, Kind::Node, "enrol"),
         Identity::Node { name, uid } => NodeRights { state, name, uid: *uid }.allow(access),
+        // Others trust a task's identity in ways that no role here speaks for.
+        _ if (access.kind, access.subresource) == (Kind::Allocation, "identity") => false,
+        Identity::Admin | Identity::ApiServer => true,
+        Identity::Workload(_) => by_role(),
+        Identity::Joiner => (access.verb, access.kind, access.subresource) == (Verb::Create, Kind::Node, "enrol"),
         Identity::Controller(name) => {
             is_own_record(*name, access)
                 || is_key_keeping(*name, access)

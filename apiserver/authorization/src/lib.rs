@@ -9,6 +9,7 @@ mod nodes;
 mod powers;
 mod revocation;
 mod roles;
+mod workloads;
 
 pub use access::Access;
 pub use audience::Audience;
@@ -17,3 +18,4 @@ pub use powers::checks::{check_powers, check_volume_change};
 pub use revocation::encode_without;
 pub use roles::built_in::{built_in_bindings, built_in_rules};
 pub use roles::upkeep::{built_in_role, outdated_roles, updated_role};
+pub use workloads::lifetime::end_of_identity;

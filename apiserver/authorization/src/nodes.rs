@@ -43,7 +43,7 @@ impl NodeRights<'_> {
             // A report on an allocation that is gone should read "not found".
             (Kind::Allocation, "", Verb::Get)
             | (Kind::Allocation, "status", Verb::Patch)
-            | (Kind::Allocation, "release", Verb::Create) => {
+            | (Kind::Allocation, "release" | "identity", Verb::Create) => {
                 self.state.get(kind, key).is_none_or(|allocation| self.owns(allocation))
             }
             (Kind::Volume, "status", Verb::Patch) => self

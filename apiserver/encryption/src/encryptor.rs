@@ -1,6 +1,6 @@
 //! Encrypts Secrets on their way into the store.
 
-use orch_api::{Kind, Reason, Status, Time};
+use orch_api::{Keyring, Kind, Reason, Status, Time};
 use orch_state::{Admitted, NO_KEYRING_CONTROLLER, State, kind_of, version_obstacle};
 
 use crate::cipher::{Key, Random};
@@ -30,7 +30,10 @@ impl Encryptor {
                     sealed
                 }
                 Some(Kind::Keyring) => {
-                    rotation::complete(&self.wrapping_keys, self.random, state, &plain.clone(), admitted, now)?
+                    let unreadable = |error: serde_json::Error| Status::new(Reason::InternalError, error.to_string());
+                    let mut keyring: Keyring = serde_json::from_slice(plain).map_err(unreadable)?;
+                    self.rewrap_signing_keys(&mut keyring.status)?;
+                    rotation::complete(&self.wrapping_keys, self.random, state, keyring, admitted, now)?
                 }
                 _ => continue,
             };

@@ -6,6 +6,7 @@ mod format;
 mod members;
 mod reader;
 mod rotation;
+mod signing;
 
 pub use cipher::{Key, Random};
 pub use encryptor::Encryptor;

@@ -19,11 +19,10 @@ pub(crate) fn complete(
     wrapping_keys: &[Key],
     random: Random,
     state: &State,
-    written: &[u8],
+    mut keyring: Keyring,
     admitted: &mut Admitted,
     now: Time,
 ) -> Result<Bytes, Status> {
-    let mut keyring: Keyring = serde_json::from_slice(written).map_err(|error| failure(error.to_string()))?;
     let before = state.object::<Keyring>(&Keyring::key()).unwrap_or_default().status;
     let active = keyring.status.active_key;
     let no_randomness = || failure("the system has no random numbers");

@@ -6,5 +6,6 @@
 mod grants;
 mod objects;
 mod restoration;
+mod signing_keys;
 
 pub use restoration::Restoration;

@@ -7,13 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use orch_api::{
     Cluster, Kind, Member, Object, OnRestore, Reason, Release, Resource, ResourceVersion, Restore, Status, Time, Uid,
-    V0_1,
+    V0_1, V0_2,
 };
 use orch_encryption::check_wrapping_key;
 use orch_state::{Entry, FENCES, Filter, State, encode, store_key, unknown};
 
 use crate::grants::RestoredGrants;
 use crate::objects::{KINDS_IN_DOUBT, put_in_doubt};
+use crate::signing_keys::RestoredSigningKeys;
 
 /// A member that was this far behind the others with its renewals is long gone.
 const MEMBER_LIFETIME: Duration = Duration::from_secs(60);
@@ -29,6 +30,7 @@ pub struct Restoration {
     /// Whether the records are of the live cluster. They come in the order of their keys, so this is known in time.
     is_same_cluster: AtomicBool,
     grants: RestoredGrants,
+    signing_keys: RestoredSigningKeys,
 }
 
 impl Restoration {
@@ -58,6 +60,7 @@ impl Restoration {
             tokens: live.select(&Filter::all(Kind::Token)).cloned().collect(),
             is_same_cluster: false.into(),
             grants: RestoredGrants::over(live),
+            signing_keys: RestoredSigningKeys::over(live),
         }
     }
 
@@ -66,6 +69,7 @@ impl Restoration {
         Self {
             is_same_cluster: earlier.is_same_cluster,
             grants: earlier.grants,
+            signing_keys: self.signing_keys.continuing(earlier.signing_keys),
             ..self
         }
     }
@@ -106,10 +110,12 @@ impl Restoration {
                 let lacking = self
                     .running_members()
                     .find_map(|member| check_wrapping_key(member, &keyring).err());
-                return lacking.map_or(Ok(Some(value)), |status| {
-                    Err(Status::new(Reason::BadRequest, status.message))
-                });
+                return match lacking {
+                    Some(status) => Err(Status::new(Reason::BadRequest, status.message)),
+                    None => Ok(self.signing_keys.note(value)),
+                };
             }
+            Some(Kind::Keyring) => return Ok(self.signing_keys.note(value)),
             // A token that the cluster has since revoked must not come back.
             Some(Kind::Token) => {
                 let is_live = |token: &Arc<Entry>| store_key(Kind::Token, &token.key) == key;
@@ -152,7 +158,8 @@ impl Restoration {
         let grants = self
             .grants
             .settle(&self.tokens, self.is_same_cluster.load(Ordering::Relaxed));
-        self.members.iter().map(member).chain(grants).collect()
+        let keyring = self.signing_keys.settle(self.is_same_cluster.load(Ordering::Relaxed));
+        self.members.iter().map(member).chain(grants).chain(keyring).collect()
     }
 
     fn running_members(&self) -> impl Iterator<Item = &Member> {
@@ -177,6 +184,9 @@ impl Restoration {
             .map(|addition| addition.since)
             .max();
         cluster.status.version = cluster.status.version.take().max(needed);
+        if self.signing_keys.has_live_keys() {
+            cluster.status.version = cluster.status.version.take().max(Some(V0_2.clone()));
+        }
         let earlier = cluster.status.restore.take().unwrap_or_default().replaced_clusters;
         let mut replaced_clusters = Vec::new();
         for id in self.restore.replaced_clusters.iter().chain(&earlier) {

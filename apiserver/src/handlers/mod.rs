@@ -9,6 +9,7 @@ pub(crate) mod discovery;
 pub(crate) mod enrolment;
 pub(crate) mod health;
 pub(crate) mod ingress;
+pub(crate) mod issuer;
 pub(crate) mod join_token;
 pub(crate) mod network;
 pub(crate) mod nodes;

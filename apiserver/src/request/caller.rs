@@ -197,6 +197,14 @@ impl Caller {
             node @ Identity::Node { .. } if reads_input() => [Kind::Node, Kind::Allocation]
                 .map(|kind| Filter::all(kind).visible_to(node))
                 .into(),
+            Identity::Workload(workload) => {
+                // A fence reaches the allocation within moments, as does the deletion of its node.
+                let allocation = Filter::all(Kind::Allocation)
+                    .with(FieldSelector::NAMESPACE, &workload.allocation.namespace)
+                    .with(FieldSelector::NAME, &workload.allocation.name);
+                let others = [Kind::Role, Kind::RoleBinding, Kind::ClusterRoleBinding, Kind::Keyring];
+                others.map(Filter::all).into_iter().chain([allocation]).collect()
+            }
             // The other streams of orch's own parts are checked with each thing that they carry.
             _ => return None,
         };

@@ -1,6 +1,7 @@
 //! Mounts each route, within its layers, on axum's router.
 
 mod endpoint;
+mod issuer_path;
 mod mount;
 #[cfg(test)]
 mod tests;
@@ -45,7 +46,7 @@ pub(crate) fn services(parts: &Wiring) -> Services {
 
     let only_console = mount(&console, &HttpService::new(refuse_without_tls.into_service()));
     Services {
-        with_tls: mount(&all, &refuse),
+        with_tls: issuer_path::strip(parts.reader.clone(), mount(&all, &refuse)),
         without_tls: HttpService::new(Extension(WithoutTls).layer(only_console)),
     }
 }

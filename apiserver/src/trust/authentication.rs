@@ -7,6 +7,7 @@ use orch_api::{Cluster, Identity, ObjectKey, Reason, Status, Time, Token};
 use orch_authorization::check_credential;
 
 use super::tokens::{Claims, Tokens};
+use super::workloads;
 use crate::limits::{Limit, Quota};
 use crate::reader::Reader;
 
@@ -31,6 +32,9 @@ impl Authenticator {
     }
 
     pub(crate) async fn authenticate(&self, bearer: &str, from: IpAddr) -> Result<Claims, Status> {
+        if let Some(outcome) = workloads::authenticate(&self.reader, &self.lookups, bearer, from).await {
+            return outcome;
+        }
         let Some(name) = Token::name_in(bearer) else {
             return self.authenticate_signed(bearer).await;
         };

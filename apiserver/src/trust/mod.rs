@@ -7,6 +7,7 @@ mod root_key;
 mod serving;
 mod tickets;
 mod tokens;
+mod workloads;
 
 pub(crate) use authentication::Authenticator;
 pub(crate) use files::CredentialFiles;

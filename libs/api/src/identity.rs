@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ControllerName, NodeName, Text, Uid};
+use crate::{ControllerName, NodeName, Text, Uid, V0_2, Workload};
 
 /// The caller of a request, as its token proves.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +25,9 @@ pub enum Identity {
         name: NodeName,
         uid: Uid,
     },
+    /// A task with its workload identity. It has what roles give its job, for as long as its allocation runs.
+    #[schemars(extend("x-since" = V0_2))]
+    Workload(Box<Workload>),
     /// Holds a Token, and has what roles give its name. The credential dies with that object.
     User {
         #[schemars(with = "String")]
@@ -42,6 +45,7 @@ impl fmt::Display for Identity {
             Self::Controller(name) => write!(formatter, "controller:{name}"),
             Self::ControllerCache => formatter.write_str("controller-cache"),
             Self::Joiner => formatter.write_str("joiner"),
+            Self::Workload(workload) => formatter.write_str(&Workload::user(&workload.job)),
             Self::User { name, .. } => formatter.write_str(name),
             Self::Node { name, .. } => write!(formatter, "node:{name}"),
         }

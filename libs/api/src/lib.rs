@@ -37,6 +37,7 @@ mod time;
 mod timeline;
 mod validation;
 pub mod wire;
+mod workload;
 
 pub use bug::Bug;
 pub use cidr::Cidr;
@@ -59,6 +60,7 @@ pub use table::{Column, age};
 pub use thin_list::ThinList;
 pub use time::{Span, Time};
 pub use timeline::Timeline;
+pub use workload::Workload;
 
 /// Does nothing, but in a test build: there it panics the first three times that `name` is `panic-in-PART`.
 #[cfg(not(feature = "specimens"))]

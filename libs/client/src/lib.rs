@@ -4,6 +4,7 @@ mod client;
 mod connection;
 mod error;
 mod feed;
+mod identity;
 mod kubeconfig;
 mod request;
 mod servers;

@@ -88,6 +88,10 @@ const TABLE: &[(Route, &str)] = &[
     ),
     // Any node is told that an allocation is gone.
     (Route::Release, "admin operator node neighbour"),
+    (Route::TaskIdentity, "node neighbour"),
+    (Route::ChangeSigningKeys, ADMINS),
+    (Route::OpenIdConfiguration, ANYONE),
+    (Route::PublicKeys, ANYONE),
     (Route::GetJoinToken, ADMINS),
     (Route::RotateJoinToken, ADMINS),
     (Route::SaveSnapshot, "admin"),
@@ -110,6 +114,7 @@ fn request(route: Route) -> Request {
         Place::StatusPart => job("absent") + "/status",
         Place::Part(Kind::Node, part) => format!("{}/{part}", Kind::Node.path(&ObjectKey::global("own"))),
         Place::Part(Kind::Cluster, part) => format!("{}/{part}", Kind::Cluster.path(&ClusterObject::key())),
+        Place::Part(Kind::Keyring, part) => format!("{}/{part}", Kind::Keyring.path(&ObjectKey::global("absent"))),
         Place::Part(kind, part) => format!("{}/{part}", kind.path(&key("absent"))),
     };
     let request = Request::new(route.method(), path);

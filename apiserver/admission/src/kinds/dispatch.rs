@@ -9,7 +9,7 @@ use orch_state::{Entry, State, fence_key, store_key, unknown};
 use crate::built_in::is_permanent;
 use crate::context::{Context, stamp};
 use crate::disposition::Disposition;
-use crate::kinds::{allocation, disks, endpoints, folders, mistakes, namespace, node, templates};
+use crate::kinds::{allocation, disks, endpoints, folders, identities, mistakes, namespace, node, templates};
 
 /// Adjusts the object that a write would leave, and says whether it is stored or removed.
 pub(crate) fn settle(
@@ -40,6 +40,10 @@ pub(crate) fn settle(
             node::settle(context, old, new).map(|()| Disposition::Store)
         }
 
+        (Some(Object::Keyring(old)), Object::Keyring(new)) => {
+            identities::keep_signing_keys(context.caller, old, new);
+            Ok(Disposition::Store)
+        }
         (None, Object::Node(new)) => {
             new.status.awaiting_report = !new.spec.enrolment.is_empty();
             Ok(Disposition::Store)
@@ -100,6 +104,7 @@ pub(crate) fn companion(
             if old.is_none_or(|old| old.metadata().generation != job.metadata.generation) =>
         {
             let mut version = JobVersion::of(job);
+            version.spec.launched_by = identities::launched_by(state, context.caller, old, job);
             stamp(&mut version.metadata, context);
             let key = store_key(Kind::JobVersion, &version.metadata.key());
             Some((key, Some(unknown::encode_version(version, new, stored)?)))

@@ -8,6 +8,7 @@ pub(crate) mod endpoints;
 pub(crate) mod events;
 pub(crate) mod finished;
 pub(crate) mod folders;
+pub(crate) mod identities;
 pub(crate) mod mistakes;
 pub(crate) mod namespace;
 pub(crate) mod node;

@@ -6,12 +6,15 @@ use orch_state::State;
 use crate::access::Access;
 use crate::powers::needs::{is_confined, needs_of, users_in};
 use crate::powers::user::RestrictedUser;
+use crate::workloads::{bindings, stewards};
 
 /// Whether a write may go ahead. `new` is valid, and differs from `old`.
 pub fn check_powers(state: &State, caller: &Identity, old: Option<&Object>, new: &mut Object) -> Result<(), Status> {
     if let (Some(Object::Job(old)), Object::Job(new)) = (old, &mut *new) {
         release_for_other_users(old, new);
     }
+    bindings::check(state, caller, old, new)?;
+    stewards::check_write(state, caller, old, new)?;
     let kind = new.kind();
     let key = new.metadata().key();
     let Some(user) = RestrictedUser::of(state, caller, kind, &key) else {
@@ -59,6 +62,7 @@ pub(crate) fn check_subresource(state: &State, caller: &Identity, access: Access
         subresource,
         key,
     } = access;
+    stewards::check_subresource(state, caller, access)?;
     let user = || RestrictedUser::of(state, caller, kind, key);
     match (kind, subresource) {
         (Kind::Job, "controls" | "scale") if verb != Verb::Get => {

@@ -13,7 +13,7 @@ use crate::powers::refusal::role_manifest;
 /// A user who lacks some power, and the object that it asks about.
 pub(crate) struct RestrictedUser<'a> {
     state: &'a State,
-    user: &'a str,
+    user: &'a Identity,
     kind: Kind,
     key: &'a ObjectKey,
 }
@@ -21,13 +21,15 @@ pub(crate) struct RestrictedUser<'a> {
 impl<'a> RestrictedUser<'a> {
     /// None for who has every power. A controller only carries out what a user was allowed to ask for.
     pub(crate) fn of(state: &'a State, caller: &'a Identity, kind: Kind, key: &'a ObjectKey) -> Option<Self> {
-        let Identity::User { name, .. } = caller else {
+        if !matches!(caller, Identity::User { .. } | Identity::Workload(_)) {
             return None;
-        };
-        let has_all = state.grants.allow(name, Some(&key.namespace), Verb::Use, "*");
+        }
+        let has_all = state
+            .grants
+            .allow(&caller.to_string(), Some(&key.namespace), Verb::Use, "*");
         (!has_all).then_some(Self {
             state,
-            user: name,
+            user: caller,
             kind,
             key,
         })
@@ -120,7 +122,7 @@ impl<'a> RestrictedUser<'a> {
                 continue;
             }
             let job = self.state.object::<Job>(&version.job_key()).unwrap_or_default();
-            if is_wanted(&version, &job) || self.is_running(&version) {
+            if is_wanted(&version, &job) || is_running(self.state, &version) {
                 self.require_for(
                     &job,
                     needs,
@@ -162,17 +164,6 @@ impl<'a> RestrictedUser<'a> {
         needs
     }
 
-    fn is_running(&self, version: &JobVersion) -> bool {
-        let users = self
-            .all_nearby(Kind::Allocation)
-            .with("spec.jobVersion", &version.metadata.name);
-        let mut users = self
-            .state
-            .select(&users)
-            .filter_map(|entry| entry.decoded::<Allocation>());
-        users.any(|allocation| !allocation.status.phase.is_finished())
-    }
-
     pub(crate) fn nearby(&self, name: &str) -> ObjectKey {
         ObjectKey::new(&self.key.namespace, name)
     }
@@ -210,7 +201,10 @@ impl<'a> RestrictedUser<'a> {
     }
 
     fn has_power(&self, PowerUse { power, name }: &PowerUse) -> bool {
-        let mut rules = self.state.grants.rules(self.user, Some(&self.key.namespace));
+        let mut rules = self
+            .state
+            .grants
+            .rules(&self.user.to_string(), Some(&self.key.namespace));
         rules.any(|rule| rule.covers_named(Verb::Use, power.resource(), name))
     }
 
@@ -249,7 +243,7 @@ impl<'a> RestrictedUser<'a> {
             "{how} {used}. That takes a right which {user} lacks in the namespace {}. \
              An administrator can give it{when} by applying the Role below.\n{}",
             key.namespace,
-            role_manifest(user, &key.namespace, &needs),
+            role_manifest(&user.to_string(), &key.namespace, &needs),
         );
         Err(Status::about(Reason::Forbidden, self.kind, &key.name, &predicate))
     }
@@ -263,7 +257,7 @@ fn has_feature(node: &Node, feature: &str) -> bool {
         .any(|offered| offered == feature)
 }
 
-fn is_kept_or_stopped(old: &JobSpec, new: &JobSpec) -> bool {
+pub(crate) fn is_kept_or_stopped(old: &JobSpec, new: &JobSpec) -> bool {
     new == old
         || *new
             == JobSpec {
@@ -278,13 +272,21 @@ fn is_growing(old: &JobSpec, new: &JobSpec) -> bool {
     !new.stopped && (old.stopped || new.groups.iter().any(grows))
 }
 
-fn is_wanted(JobVersion { spec, .. }: &JobVersion, job: &Job) -> bool {
+pub(crate) fn is_wanted(JobVersion { spec, .. }: &JobVersion, job: &Job) -> bool {
     spec.job_uid == job.metadata.uid
         && (spec.version == job.metadata.generation || job.status.needs_version(spec.version))
 }
 
+pub(crate) fn is_running(state: &State, version: &JobVersion) -> bool {
+    let users = Filter::all(Kind::Allocation)
+        .with(FieldSelector::NAMESPACE, &version.metadata.namespace)
+        .with("spec.jobVersion", &version.metadata.name);
+    let mut users = state.select(&users).filter_map(|entry| entry.decoded::<Allocation>());
+    users.any(|allocation| !allocation.status.phase.is_finished())
+}
+
 /// A template's quoted name counts only for the kind whose functions the template calls.
-fn reads(group: &Group, kind: Kind, name: &str) -> bool {
+pub(crate) fn reads(group: &Group, kind: Kind, name: &str) -> bool {
     let function = if kind == Kind::Secret { "secret" } else { "configMap" };
     let mut group = group.clone();
     for task in &mut group.tasks {

@@ -112,6 +112,13 @@ impl Grants {
         self.by_user.get(user).into_iter().flat_map(BTreeMap::values).flatten()
     }
 
+    /// Those that have a role, and whose names start with `prefix`.
+    pub fn users_like<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+        let from_prefix = (std::ops::Bound::Included(prefix), std::ops::Bound::Unbounded);
+        let users = self.by_user.range::<str, _>(from_prefix).map(|(user, _)| user.as_str());
+        users.take_while(move |user| user.starts_with(prefix))
+    }
+
     /// The bindings that name a user.
     pub fn bindings_of(&self, user: &str) -> impl Iterator<Item = &(Kind, ObjectKey)> {
         self.by_user

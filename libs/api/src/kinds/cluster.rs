@@ -1,4 +1,5 @@
 use crate::kinds::prelude::*;
+use crate::syntax::is_issuer_address;
 use crate::{Release, Restore, ServiceNetwork};
 
 object! {
@@ -15,6 +16,9 @@ fields! {
         pub hold: bool,
         #[schemars(extend("x-since" = V0_2))]
         pub network: ServiceNetwork,
+        /// The `iss` of workload identities: an https URL at which verifiers find `/.well-known/openid-configuration`.
+        #[schemars(extend("x-since" = V0_2))]
+        pub issuer: String,
     }
 
     pub struct ClusterStatus {
@@ -31,6 +35,14 @@ impl Cluster {
 
     pub fn key() -> ObjectKey {
         ObjectKey::global(Self::NAME)
+    }
+
+    /// Until one is set, this is a name that no address can have, and no other cluster.
+    pub fn issuer(&self) -> String {
+        match self.spec.issuer.as_str() {
+            "" => format!("https://{}.orch.invalid", self.metadata.uid),
+            set => set.into(),
+        }
     }
 
     /// The date that the present join token bears.
@@ -56,6 +68,11 @@ impl Definition for Cluster {
     fn validate(&self, problems: &mut Problems) {
         problems.require(self.metadata.name == Self::NAME, "metadata.name", "must be \"cluster\"");
         self.spec.network.validate(problems);
+        problems.require(
+            self.spec.issuer.is_empty() || is_issuer_address(&self.spec.issuer),
+            "spec.issuer",
+            "must be like https://id.example or https://id.example:8443/orch, with no query and no slash at its end",
+        );
     }
 
     fn validate_change(&self, old: &Self, problems: &mut Problems) {

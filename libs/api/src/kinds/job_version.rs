@@ -17,6 +17,10 @@ pub struct JobVersionSpec {
     /// The job's `metadata.generation`.
     pub version: u64,
     pub template: JobSpec,
+    /// The periodic job whose identity its tasks have. The server sets it for a launch that nobody has changed.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub launched_by: JobName,
 }
 
 impl JobVersion {
@@ -38,9 +42,19 @@ impl JobVersion {
                 job_uid: *uid,
                 version: *generation,
                 template: job.spec.clone(),
+                launched_by: JobName::default(),
             },
             ..Self::default()
         }
+    }
+
+    /// The job that the identities of its tasks name.
+    pub fn workload_key(&self) -> ObjectKey {
+        let JobVersionSpec { job, launched_by, .. } = &self.spec;
+        ObjectKey::new(
+            &self.metadata.namespace,
+            if launched_by.is_empty() { job } else { launched_by },
+        )
     }
 
     pub fn job_key(&self) -> ObjectKey {

@@ -1,8 +1,8 @@
-use crate::Binary;
 use crate::kinds::prelude::*;
+use crate::{Binary, SigningKeys};
 
 object! {
-    /// The keys that seal Secrets in the store. There is one, once the cluster's version allows it.
+    /// The keys that seal Secrets in the store, and those that sign workload identities. There is one, once the cluster's version allows it.
     pub struct Keyring {
         pub spec: KeyringSpec,
         pub status: KeyringStatus,
@@ -15,7 +15,7 @@ fields! {
         pub wanted_key: u32,
     }
 
-    /// The `keyring` controller sets all but `keys`, and with each such write the API server brings those into line.
+    /// The `keyring` controller sets all but the keys, and with each such write the API server brings those into line.
     pub struct KeyringStatus {
         /// The key that seals new writes; 0 until there is one.
         pub active_key: u32 = 0,
@@ -25,6 +25,8 @@ fields! {
         pub passes: u64,
         /// The active key, and older ones for as long as a Secret needs them.
         pub keys: Vec<DataKey>,
+        #[schemars(extend("x-since" = V0_2))]
+        pub signing: SigningKeys,
     }
 
     pub struct DataKey {

@@ -21,6 +21,7 @@ mod retained_disk;
 mod role;
 mod secret;
 mod service_network;
+mod signing_keys;
 #[cfg(feature = "specimens")]
 mod specimen;
 
@@ -50,6 +51,7 @@ pub use retained_disk::*;
 pub use role::*;
 pub use secret::*;
 pub use service_network::*;
+pub use signing_keys::*;
 #[cfg(feature = "specimens")]
 pub use specimen::*;
 pub use subnet::*;

@@ -5,6 +5,7 @@ mod calls;
 mod enrolment;
 pub mod exec;
 pub mod forward;
+mod identity;
 pub mod ingress;
 pub mod network;
 pub mod sign_in;
@@ -16,6 +17,9 @@ use serde::{Deserialize, Serialize};
 pub use self::batch::{Action, Batch, BatchReply, Fence, Preconditions, Write};
 pub use self::calls::{ArchivePart, Call, CallRequest, ExecOptions, LogOptions, TaskUsage, Usage};
 pub use self::enrolment::{Enrolment, FormerEnrolment, HeartbeatReply, NodeCredential, Provenance};
+pub use self::identity::{
+    IdentityGrant, IdentityPurpose, IdentityRequest, JWKS_PATH, OPENID_CONFIGURATION_PATH, SigningChange,
+};
 pub use self::steering::{ControlsPatch, GroupPlan, JobPlan};
 use crate::{Release, ResourceVersion, V0_2};
 
@@ -67,6 +71,9 @@ mod tests {
             .with::<ControlsPatch>("orders")
             .with::<JobPlan>("plan")
             .with::<crate::JoinTokenReply>("joinToken")
+            .with_since::<IdentityRequest>("identityRequest", "0.2.0")
+            .with_since::<IdentityGrant>("identityGrant", "0.2.0")
+            .with_since::<SigningChange>("signingChange", "0.2.0")
             .with_since::<network::Update>("networkUpdate", "0.2.0")
             .with_since::<network::Claim>("subnetClaim", "0.2.0")
             .with_since::<network::FailingTunnel>("failingTunnel", "0.2.0")
