@@ -1,11 +1,11 @@
-//! A binding ends with its token, and a token's role with its namespace: neither passes to a later one of that name.
-//! Nor do the rights of a namespace's jobs.
+//! A binding ends with its token or its identity provider, and a token's role with its namespace: none passes to a
+//! later one of that name. Nor do the rights of a namespace's jobs.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use orch_api::wire::{Action, Preconditions, Write};
-use orch_api::{Cause, Kind, Namespace, Object, Status, Token, Workload};
+use orch_api::{Cause, IdentityProvider, Kind, Namespace, Object, Status, Token, Workload};
 use orch_authorization::encode_without;
 use orch_state::{Admitted, Entry, Filter, State, store_key};
 
@@ -23,9 +23,9 @@ pub(crate) fn note_grant(admitted: &mut Admitted, new: &Object) {
     }
 }
 
-/// Takes a token that goes out of its bindings, and a namespace out of its tokens and its jobs' bindings. If they do not all fit into
-/// this transaction, it stays as a deleted object, which keeps its name from a successor. A new namespace is
-/// taken out too, since 0.1.0 or a restore may have removed an earlier one.
+/// Takes a token or a provider that goes out of its bindings, and a namespace out of its tokens and its jobs' bindings.
+/// If they do not all fit into this transaction, it stays as a deleted object, which keeps its name from a successor.
+/// A new namespace is taken out too, since 0.1.0 or a restore may have removed an earlier one.
 pub(crate) fn end_grants(
     admitted: &mut Admitted,
     state: &State,
@@ -52,6 +52,12 @@ pub(crate) fn end_grants(
             .bindings_of(name)
             .filter_map(|(kind, key)| state.get(*kind, key))
             .collect(),
+        (Kind::IdentityProvider, Disposition::Remove) => state
+            .grants
+            .bindings_of_provider(name)
+            .into_iter()
+            .filter_map(|(kind, key)| state.get(*kind, key))
+            .collect(),
         (Kind::Namespace, _) if disposition == Disposition::Remove || (is_new && name != Namespace::DEFAULT) => {
             // Those within it have gone with the rest of its contents.
             let bindings = state
@@ -76,6 +82,7 @@ pub(crate) fn end_grants(
         admitted.conditions.insert(key.clone(), Some(entry.version));
         let is_gone = |other: &str| match (kind, entry.kind) {
             (Kind::Namespace, Kind::RoleBinding | Kind::ClusterRoleBinding) => other.starts_with(&jobs),
+            (Kind::IdentityProvider, _) => IdentityProvider::name_in(other) == Some(name),
             _ => other == name,
         };
         admitted.operations.push((key, Some(encode_without(entry, is_gone)?)));

@@ -1,6 +1,8 @@
 //! Who may do what.
 
-use orch_api::{ControllerName, Identity, Kind, Object, ObjectKey, Reason, Rule, Status, Verb};
+use orch_api::{
+    ControllerName, Identity, IdentityProvider, Kind, Object, ObjectKey, Person, Reason, Rule, Status, Verb,
+};
 use orch_state::State;
 
 use crate::access::Access;
@@ -23,9 +25,21 @@ pub fn check_credential(state: &State, caller: &Identity) -> Result<(), Status> 
             format!("the node {name} was deleted; enrol again")
         }
         Identity::User { name, uid } if is_gone(Kind::Token, name, *uid) => format!("the token {name} was revoked"),
+        Identity::Person(person) if is_gone(Kind::IdentityProvider, &person.provider, person.provider_uid) => {
+            format!("the identity provider {} was deleted", person.provider)
+        }
+        Identity::Person(person) if has_provider_changed(state, person) => {
+            format!("the identity provider {} has changed; sign in again", person.provider)
+        }
         _ => return Ok(()),
     };
     Err(Status::new(Reason::Unauthorized, message))
+}
+
+/// It may no longer take the token that the person came with.
+fn has_provider_changed(state: &State, person: &Person) -> bool {
+    let provider = state.get(Kind::IdentityProvider, &ObjectKey::global(&person.provider));
+    provider.is_none_or(|it| it.field(IdentityProvider::GENERATION_FIELD).parse() != Ok(person.provider_generation))
 }
 
 pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(), Status> {
@@ -49,11 +63,7 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
         _ => access,
     };
     let by_role = || {
-        let allows = |resource: &str| {
-            state
-                .grants
-                .allow(&caller.to_string(), access.scope(), access.verb, resource)
-        };
+        let allows = |resource: &str| state.grants.allow(caller, access.scope(), access.verb, resource);
         // How a job's routes fare is part of its state.
         let is_of_routes = (access.verb, access.kind, access.subresource) == (Verb::Get, Kind::Job, "routes");
         allows(&access.resource()) || (is_of_routes && allows(Kind::Job.info().plural))
@@ -71,7 +81,7 @@ pub fn authorize(state: &State, caller: &Identity, access: Access) -> Result<(),
                 || is_awaiting_role(state, *name, access)
                 || by_role()
         }
-        Identity::ControllerCache | Identity::User { .. } => by_role(),
+        Identity::ControllerCache | Identity::User { .. } | Identity::Person(_) => by_role(),
     };
     if allowed {
         return check_subresource(state, caller, access);
@@ -94,11 +104,7 @@ pub fn rules_of(state: &State, caller: &Identity, namespace: &str) -> Vec<Rule> 
     match caller {
         Identity::Admin | Identity::ApiServer => vec![Rule::new(&[Verb::Any], &["*"])],
         Identity::Joiner | Identity::Node { .. } => Vec::new(),
-        _ => state
-            .grants
-            .rules(&caller.to_string(), Some(namespace))
-            .cloned()
-            .collect(),
+        _ => state.grants.rules(caller, Some(namespace)).cloned().collect(),
     }
 }
 

@@ -3,17 +3,19 @@
 use orch_api::{Identity, Object, Reason, Rule, Status, Verb};
 use orch_state::{Grant, State, given_by};
 
-/// Checks a Role, a binding or a Token that `caller` wants stored.
+/// Checks a Role, a binding, a Token or an IdentityProvider that `caller` wants stored.
 pub(crate) fn check(state: &State, caller: &Identity, old: Option<&Object>, new: &Object) -> Result<(), Status> {
     let grants_the_same = match (old, new) {
         (Some(Object::Role(old)), Object::Role(new)) => old.rules == new.rules,
+        (Some(Object::IdentityProvider(old)), Object::IdentityProvider(new)) => {
+            (&old.spec, &old.status) == (&new.spec, &new.status)
+        }
         _ => old.is_some_and(|old| given_by(old) == given_by(new)),
     };
     if grants_the_same {
         return Ok(());
     }
     let require = |rules: &[Rule], namespace: Option<&str>| {
-        let user = caller.to_string();
         let mut wanted = rules.iter().flat_map(|rule| {
             let names = rule.resource_names.iter().map(String::as_str);
             let names = names.chain(rule.resource_names.is_empty().then_some(""));
@@ -22,7 +24,7 @@ pub(crate) fn check(state: &State, caller: &Identity, old: Option<&Object>, new:
         let lacking = wanted.find(|(verb, resource, name)| {
             !state
                 .grants
-                .rules(&user, namespace)
+                .rules(caller, namespace)
                 .any(|rule| rule.covers_named(*verb, resource, name))
         });
         let Some((verb, resource, name)) = lacking else {
@@ -47,6 +49,8 @@ pub(crate) fn check(state: &State, caller: &Identity, old: Option<&Object>, new:
         |Grant { role, namespace }: &Grant| require(state.grants.role(role).unwrap_or(&anything), namespace.as_deref());
     match new {
         Object::Role(role) => require(&role.rules, None),
+        // Its writer can be any of its users, whatever is bound to them later, and can have any Secret sent to it.
+        Object::IdentityProvider(_) => require(&anything, None),
         // Whoever has the token also has all that is already bound to its name.
         Object::Token(token) => {
             for grant in given_by(new).grants.iter().chain(state.grants.of(&token.metadata.name)) {

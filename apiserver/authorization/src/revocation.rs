@@ -4,18 +4,22 @@ use bytes::Bytes;
 use orch_api::{Object, ResourceVersion, Status};
 use orch_state::{Entry, unknown};
 
-/// What to store for a binding without some of its users, or for a token without some of its namespaces.
+/// What to store for a binding without some of its users and groups, or for a token without some of its namespaces.
 pub fn encode_without(entry: &Entry, is_gone: impl Fn(&str) -> bool) -> Result<Bytes, Status> {
     let mut object = entry.object()?;
-    let names = match &mut object {
-        Object::RoleBinding(binding) => &mut binding.users,
-        Object::ClusterRoleBinding(binding) => &mut binding.users,
-        Object::Token(token) => &mut token.namespaces,
-        _ => return Ok(entry.json.clone()),
+    let lists = match &mut object {
+        Object::RoleBinding(binding) => vec![&mut binding.users, &mut binding.groups],
+        Object::ClusterRoleBinding(binding) => vec![&mut binding.users, &mut binding.groups],
+        Object::Token(token) => vec![&mut token.namespaces],
+        _ => Vec::new(),
     };
-    let count = names.len();
-    names.retain(|name| !is_gone(name));
-    if names.len() == count {
+    let mut has_changed = false;
+    for names in lists {
+        let count = names.len();
+        names.retain(|name| !is_gone(name));
+        has_changed |= names.len() < count;
+    }
+    if !has_changed {
         return Ok(entry.json.clone());
     }
     unknown::check(entry)?;

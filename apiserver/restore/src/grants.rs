@@ -1,14 +1,15 @@
-//! What a restore makes of bindings and tokens.
+//! What a restore makes of bindings, tokens and identity providers.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use orch_api::{Identity, Kind, Resource, ResourceVersion, Status, Text, Token, Uid};
+use orch_api::{Identity, IdentityProvider, Kind, Resource, ResourceVersion, Status, Text, Token, Uid};
 use orch_authorization::encode_without;
-use orch_state::{Entry, Filter, State, given_by, store_key};
+use orch_state::{Entry, Filter, Given, State, given_by, store_key};
 
-/// A restore joins the snapshot's bindings and namespaces to the live tokens, where a name may mean another.
+/// A restore joins the snapshot's bindings and namespaces to the live tokens and providers, where a name may mean
+/// another.
 pub(crate) struct RestoredGrants {
     live_namespaces: BTreeMap<Text, Uid>,
     seen: Mutex<Seen>,
@@ -19,6 +20,7 @@ struct Seen {
     /// They wait for the tokens, whose keys come later.
     bindings: Vec<Entry>,
     dropped_tokens: BTreeMap<Text, Uid>,
+    dropped_providers: BTreeMap<Text, IdentityProvider>,
     namespaces: BTreeMap<Text, Uid>,
 }
 
@@ -45,10 +47,16 @@ impl RestoredGrants {
             return Some(value);
         };
         let may_be_token = |user: &String| !user.contains(':') && *user != Identity::ControllerCache.to_string();
+        let may_be_gone = |Given { users, groups, .. }| {
+            !groups.is_empty()
+                || users
+                    .iter()
+                    .any(|it| may_be_token(it) || IdentityProvider::name_in(it).is_some())
+        };
         if kind == Kind::Namespace {
             let metadata = reading.object.metadata();
             self.seen().namespaces.insert(metadata.name.clone(), metadata.uid);
-        } else if given_by(&reading.object).users.iter().any(may_be_token) {
+        } else if may_be_gone(given_by(&reading.object)) {
             self.seen()
                 .bindings
                 .push(Entry::new(reading, &value, ResourceVersion::default()));
@@ -57,21 +65,36 @@ impl RestoredGrants {
         Some(value)
     }
 
-    pub(crate) fn drop_token(&self, value: &[u8]) {
+    /// For a token or a provider.
+    pub(crate) fn drop_credential(&self, kind: Kind, value: &[u8]) {
+        if kind == Kind::IdentityProvider {
+            let provider = IdentityProvider::from_json(value).ok();
+            let providers = &mut self.seen().dropped_providers;
+            return providers.extend(provider.map(|it| (it.metadata.name.clone(), it)));
+        }
         let token = Token::from_json(value).ok();
         self.seen()
             .dropped_tokens
             .extend(token.map(|token| (token.metadata.name, token.metadata.uid)));
     }
 
-    /// The records of those bindings, and of the live tokens.
-    pub(crate) fn settle(&self, tokens: &[Arc<Entry>], is_same_cluster: bool) -> Vec<Result<(String, Bytes), Status>> {
+    /// The records of those bindings, and of the live tokens and providers.
+    pub(crate) fn settle(&self, live: &[Arc<Entry>], is_same_cluster: bool) -> Vec<Result<(String, Bytes), Status>> {
         let seen = self.seen();
-        let live = BTreeMap::from_iter(tokens.iter().map(|it| (&*it.key.name, it.uid)));
-        let is_revoked = |user: &str| {
-            seen.dropped_tokens
+        let by_name = BTreeMap::from_iter(live.iter().map(|it| ((it.kind, &*it.key.name), it)));
+        // One that was applied again, as to a cluster that is rebuilt, still vouches for the same people.
+        let is_replaced = |dropped: &IdentityProvider| {
+            let live = by_name.get(&(Kind::IdentityProvider, &*dropped.metadata.name));
+            live.and_then(|it| it.decoded::<IdentityProvider>())
+                .is_none_or(|live| live.metadata.uid != dropped.metadata.uid && live.spec != dropped.spec)
+        };
+        let gone_providers = Vec::from_iter(seen.dropped_providers.values().filter(|it| is_replaced(it)));
+        let is_revoked = |user: &str| match IdentityProvider::name_in(user) {
+            Some(provider) => gone_providers.iter().any(|gone| gone.metadata.name == provider),
+            None => seen
+                .dropped_tokens
                 .get(user)
-                .is_some_and(|uid| live.get(user) != Some(uid))
+                .is_some_and(|uid| by_name.get(&(Kind::Token, user)).map(|it| it.uid) != Some(*uid)),
         };
         let is_another = |name: &str| {
             let both = seen.namespaces.get(name).zip(self.live_namespaces.get(name));
@@ -82,7 +105,7 @@ impl RestoredGrants {
         };
         let bindings = seen.bindings.iter().map(|binding| record(binding, &is_revoked));
         bindings
-            .chain(tokens.iter().map(|token| record(token, &is_another)))
+            .chain(live.iter().map(|entry| record(entry, &is_another)))
             .collect()
     }
 }

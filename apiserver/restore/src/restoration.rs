@@ -25,8 +25,8 @@ pub struct Restoration {
     restore: Restore,
     members: Vec<Member>,
     live: Option<Cluster>,
-    /// Whoever could use the live cluster still can afterwards.
-    tokens: Vec<Arc<Entry>>,
+    /// The live tokens and identity providers: whoever could use the live cluster still can afterwards.
+    credentials: Vec<Arc<Entry>>,
     /// Whether the records are of the live cluster. They come in the order of their keys, so this is known in time.
     is_same_cluster: AtomicBool,
     grants: RestoredGrants,
@@ -57,7 +57,11 @@ impl Restoration {
             },
             members,
             live: live.object(&Cluster::key()),
-            tokens: live.select(&Filter::all(Kind::Token)).cloned().collect(),
+            credentials: [Kind::Token, Kind::IdentityProvider]
+                .map(Filter::all)
+                .iter()
+                .flat_map(|all| live.select(all).cloned())
+                .collect(),
             is_same_cluster: false.into(),
             grants: RestoredGrants::over(live),
             signing_keys: RestoredSigningKeys::over(live),
@@ -116,12 +120,12 @@ impl Restoration {
                 };
             }
             Some(Kind::Keyring) => return Ok(self.signing_keys.note(value)),
-            // A token that the cluster has since revoked must not come back.
-            Some(Kind::Token) => {
-                let is_live = |token: &Arc<Entry>| store_key(Kind::Token, &token.key) == key;
-                let is_outdated = self.is_same_cluster.load(Ordering::Relaxed) || self.tokens.iter().any(is_live);
+            // A token that the cluster has since revoked must not come back, nor a provider that it no longer trusts.
+            Some(kind @ (Kind::Token | Kind::IdentityProvider)) => {
+                let is_live = |entry: &Arc<Entry>| store_key(entry.kind, &entry.key) == key;
+                let is_outdated = self.is_same_cluster.load(Ordering::Relaxed) || self.credentials.iter().any(is_live);
                 if is_outdated {
-                    self.grants.drop_token(&value);
+                    self.grants.drop_credential(kind, &value);
                 }
                 return Ok((!is_outdated).then_some(value));
             }
@@ -157,7 +161,7 @@ impl Restoration {
         };
         let grants = self
             .grants
-            .settle(&self.tokens, self.is_same_cluster.load(Ordering::Relaxed));
+            .settle(&self.credentials, self.is_same_cluster.load(Ordering::Relaxed));
         let keyring = self.signing_keys.settle(self.is_same_cluster.load(Ordering::Relaxed));
         self.members.iter().map(member).chain(grants).chain(keyring).collect()
     }
@@ -178,9 +182,9 @@ impl Restoration {
                 .min(Some(live.join_token_date()))
                 .max(live.status.join_token_rotated_at);
         }
-        let tokens = self.tokens.iter().filter_map(|token| token.object().ok());
-        let needed = tokens
-            .flat_map(|token| token.additions_after(&V0_1))
+        let credentials = self.credentials.iter().filter_map(|entry| entry.object().ok());
+        let needed = credentials
+            .flat_map(|object| object.additions_after(&V0_1))
             .map(|addition| addition.since)
             .max();
         cluster.status.version = cluster.status.version.take().max(needed);

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use orch_api::wire::Write;
-use orch_api::{Kind, ObjectKey, Text, Time, Verb};
+use orch_api::{Kind, ObjectKey, Text, Time, V0_2, Verb};
 use orch_authorization::Access;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -19,6 +19,10 @@ pub(crate) struct Line {
     pub(crate) time: Time,
     #[schemars(with = "String")]
     pub(crate) user: Text,
+    /// What an identity provider knows the user by, where its name is another claim.
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    #[schemars(with = "String", extend("x-since" = V0_2))]
+    pub(crate) subject: Text,
     pub(crate) address: IpAddr,
     #[serde(flatten)]
     pub(crate) operation: Operation,

@@ -187,6 +187,11 @@ pub(crate) async fn who(
     body: LimitedBody<BODY_BYTES>,
 ) -> Reply {
     question(&reader, &context, body).await?;
-    let status = json!({"userInfo": {"username": context.caller.name()}});
+    let mut user = json!({"username": context.caller.name()});
+    if let Identity::Person(person) = context.caller.identity() {
+        user["uid"] = json!(person.subject);
+        user["groups"] = json!(person.groups);
+    }
+    let status = json!({"userInfo": user});
     Ok(answer("authentication.k8s.io/v1", "SelfSubjectReview", None, status))
 }

@@ -95,6 +95,10 @@ fn describe(route: Route, request: &Request, caller: &Caller) -> Result<Line, St
         format: Line::FORMAT,
         time: Time::now(),
         user: caller.name().into(),
+        subject: match caller.identity() {
+            Identity::Person(person) if person.subject != person.name => person.subject.as_str().into(),
+            _ => Text::default(),
+        },
         address: required::<Arc<Connection>>(request.extensions())?.peer.ip(),
         operation,
         dry_run: false,

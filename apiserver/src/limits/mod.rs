@@ -84,8 +84,7 @@ impl Limits {
         match caller {
             Identity::Controller(_) | Identity::ControllerCache | Identity::ApiServer => &self.controllers,
             Identity::Node { .. } | Identity::Joiner => &self.nodes,
-            Identity::Workload(_) => &self.users,
-            Identity::Admin | Identity::User { .. } => &self.users,
+            Identity::Admin | Identity::User { .. } | Identity::Person(_) | Identity::Workload(_) => &self.users,
         }
     }
 

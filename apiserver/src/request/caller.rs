@@ -194,6 +194,11 @@ impl Caller {
                 };
                 KINDS_THAT_GRANT.map(Filter::all).map(narrow).into()
             }
+            Identity::Person(person) => {
+                let provider = Filter::all(Kind::IdentityProvider).with(FieldSelector::NAME, &person.provider);
+                let grants = [Kind::Role, Kind::RoleBinding, Kind::ClusterRoleBinding].map(Filter::all);
+                grants.into_iter().chain([provider]).collect()
+            }
             node @ Identity::Node { .. } if reads_input() => [Kind::Node, Kind::Allocation]
                 .map(|kind| Filter::all(kind).visible_to(node))
                 .into(),

@@ -8,7 +8,7 @@ use tracing::Span;
 /// so theirs are only for the debug level.
 pub(crate) fn request_span(method: &Method, route: &'static str, user: &Identity) -> Span {
     match user {
-        Identity::Admin | Identity::User { .. } | Identity::Workload(_) => {
+        Identity::Admin | Identity::User { .. } | Identity::Person(_) | Identity::Workload(_) => {
             tracing::info_span!("request", %method, %route, %user)
         }
         _ => tracing::debug_span!("request", %method, %route, %user),

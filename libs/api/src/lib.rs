@@ -44,7 +44,7 @@ pub use cidr::Cidr;
 pub use condition::{Condition, ConditionStatus, ConditionType, Conditions};
 pub use controller::{ControllerInfo, ControllerName};
 pub use fields::Scalar;
-pub use identity::Identity;
+pub use identity::{Identity, Person};
 pub use ids::{JobName, NodeName, ObjectKey, ResourceVersion, Text, Uid};
 pub use join_token::{JoinToken, JoinTokenReply, MalformedJoinToken};
 pub use kind::{ApplyOrder, Kind, KindInfo, OnRestore, UserRole};

@@ -9,7 +9,7 @@ use orch_state::{Entry, State, fence_key, store_key, unknown};
 use crate::built_in::is_permanent;
 use crate::context::{Context, stamp};
 use crate::disposition::Disposition;
-use crate::kinds::{allocation, disks, endpoints, folders, identities, mistakes, namespace, node, templates};
+use crate::kinds::{allocation, disks, endpoints, folders, identities, identity_provider, mistakes, namespace, node, templates};
 
 /// Adjusts the object that a write would leave, and says whether it is stored or removed.
 pub(crate) fn settle(
@@ -61,6 +61,11 @@ pub(crate) fn settle(
             } else {
                 disks::settle(state, old, new)
             }
+        }
+        (_, Object::IdentityProvider(new))
+            if !deleting && old.is_none_or(|old| old.metadata().generation != new.metadata.generation) =>
+        {
+            identity_provider::refuse_twin(state, new).map(|()| Disposition::Store)
         }
         (_, Object::Endpoint(_)) => Err(Status::about(
             Reason::Forbidden,

@@ -9,6 +9,7 @@ pub(crate) mod events;
 pub(crate) mod finished;
 pub(crate) mod folders;
 pub(crate) mod identities;
+pub(crate) mod identity_provider;
 pub(crate) mod mistakes;
 pub(crate) mod namespace;
 pub(crate) mod node;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orch_api::{Power, PowerUse};
+use orch_api::{Kind, Power, PowerUse};
 use serde_json::json;
 
 use crate::powers::needs::Needs;
@@ -22,6 +22,10 @@ pub(crate) fn describe(PowerUse { power, name }: &PowerUse) -> String {
     }
 }
 
+fn short_digest(text: &str) -> String {
+    hex::encode(&ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref()[..4])
+}
+
 /// The Role is named after its rules, so that applying one never takes away what another gave.
 pub(crate) fn role_manifest(user: &str, namespace: &str, needs: &Needs) -> String {
     let mut names = BTreeMap::<_, Vec<_>>::new();
@@ -37,8 +41,13 @@ pub(crate) fn role_manifest(user: &str, namespace: &str, needs: &Needs) -> Strin
         format!("  - {{verbs: [use], resources: [{}]{names}}}\n", power.resource())
     };
     let rules: String = names.iter().map(rule).collect();
-    let digest = ring::digest::digest(&ring::digest::SHA256, rules.as_bytes());
-    let digest = hex::encode(&digest.as_ref()[..4]);
+    let digest = short_digest(&rules);
+    // A name such as `corp:ann@example.com` cannot be part of a binding's.
+    let holder = if Kind::Token.info().allows_name(user) {
+        user.into()
+    } else {
+        short_digest(user)
+    };
     let role = format!(
         "use-{}-{digest}",
         names.keys().next().map_or("", |power| power.resource())
@@ -46,7 +55,7 @@ pub(crate) fn role_manifest(user: &str, namespace: &str, needs: &Needs) -> Strin
 
     format!(
         "---\napiVersion: orch.dev/v1\nkind: Role\nmetadata: {{name: {role}}}\nrules:\n{rules}\
-             ---\napiVersion: orch.dev/v1\nkind: RoleBinding\nmetadata: {{name: {role}-{user}, namespace: {namespace:?}}}\n\
+             ---\napiVersion: orch.dev/v1\nkind: RoleBinding\nmetadata: {{name: {role}-{holder}, namespace: {namespace:?}}}\n\
              role: {role}\nusers: [{user:?}]\n..."
     )
 }

@@ -21,12 +21,10 @@ pub(crate) struct RestrictedUser<'a> {
 impl<'a> RestrictedUser<'a> {
     /// None for who has every power. A controller only carries out what a user was allowed to ask for.
     pub(crate) fn of(state: &'a State, caller: &'a Identity, kind: Kind, key: &'a ObjectKey) -> Option<Self> {
-        if !matches!(caller, Identity::User { .. } | Identity::Workload(_)) {
+        if !matches!(caller, Identity::User { .. } | Identity::Person(_) | Identity::Workload(_)) {
             return None;
         }
-        let has_all = state
-            .grants
-            .allow(&caller.to_string(), Some(&key.namespace), Verb::Use, "*");
+        let has_all = state.grants.allow(caller, Some(&key.namespace), Verb::Use, "*");
         (!has_all).then_some(Self {
             state,
             user: caller,

@@ -1,8 +1,8 @@
 //! Which roles each user has, and where. It is kept in step with the store, one change at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use orch_api::{Kind, Object, ObjectKey, Rule, Text, Token, Verb};
+use orch_api::{Identity, Kind, Object, ObjectKey, Rule, Text, Token, Verb};
 
 use crate::change::Transition;
 use crate::entry::Entry;
@@ -18,6 +18,7 @@ pub struct Grant {
 #[derive(Default, PartialEq)]
 pub struct Given {
     pub users: Vec<String>,
+    pub groups: Vec<String>,
     pub grants: Vec<Grant>,
 }
 
@@ -29,10 +30,12 @@ pub fn given_by(object: &Object) -> Given {
     match object {
         Object::RoleBinding(it) => Given {
             users: it.users.clone(),
+            groups: it.groups.clone(),
             grants: vec![grant(&it.role, Some(&it.metadata.namespace))],
         },
         Object::ClusterRoleBinding(it) => Given {
             users: it.users.clone(),
+            groups: it.groups.clone(),
             grants: vec![grant(&it.role, None)],
         },
         Object::Token(it) => {
@@ -42,6 +45,7 @@ pub fn given_by(object: &Object) -> Given {
                 .map(|name| (name != Token::EVERYWHERE).then_some(name.as_str()));
             Given {
                 users: vec![it.metadata.name.to_string()],
+                groups: Vec::new(),
                 grants: places.map(|namespace| grant(&it.role, namespace)).collect(),
             }
         }
@@ -55,6 +59,7 @@ type BySource = BTreeMap<(Kind, ObjectKey), Vec<Grant>>;
 pub struct Grants {
     roles: BTreeMap<Text, Vec<Rule>>,
     by_user: BTreeMap<String, BySource>,
+    by_group: BTreeMap<String, BySource>,
 }
 
 /// The kinds that decide what a user may do.
@@ -78,12 +83,12 @@ impl Grants {
         match entry.object() {
             Ok(Object::Role(role)) => drop(self.roles.insert(role.metadata.name, role.rules)),
             Ok(object) => {
-                let Given { users, grants } = given_by(&object);
-                for user in users {
-                    self.by_user
-                        .entry(user)
-                        .or_default()
-                        .insert((entry.kind, entry.key.clone()), grants.clone());
+                let Given { users, groups, grants } = given_by(&object);
+                for (index, names) in [(&mut self.by_user, users), (&mut self.by_group, groups)] {
+                    for name in names {
+                        let sources = index.entry(name).or_default();
+                        sources.insert((entry.kind, entry.key.clone()), grants.clone());
+                    }
                 }
             }
             Err(_) => {}
@@ -94,12 +99,15 @@ impl Grants {
         if entry.kind == Kind::Role {
             self.roles.remove(&entry.key.name);
         }
-        for user in entry.object().map(|object| given_by(&object).users).unwrap_or_default() {
-            if let Some(sources) = self.by_user.get_mut(&user)
-                && sources.remove(&(entry.kind, entry.key.clone())).is_some()
-                && sources.is_empty()
-            {
-                self.by_user.remove(&user);
+        let Given { users, groups, .. } = entry.object().map(|object| given_by(&object)).unwrap_or_default();
+        for (index, names) in [(&mut self.by_user, users), (&mut self.by_group, groups)] {
+            for name in names {
+                if let Some(sources) = index.get_mut(&name)
+                    && sources.remove(&(entry.kind, entry.key.clone())).is_some()
+                    && sources.is_empty()
+                {
+                    index.remove(&name);
+                }
             }
         }
     }
@@ -128,16 +136,35 @@ impl Grants {
             .filter(|(kind, _)| *kind != Kind::Token)
     }
 
-    /// The rules that hold for a user in a namespace or, with None, in the whole cluster.
-    pub fn rules<'a>(&'a self, user: &str, namespace: Option<&'a str>) -> impl Iterator<Item = &'a Rule> + use<'a> {
+    /// The bindings that name a user or a group of an identity provider.
+    pub fn bindings_of_provider(&self, provider: &str) -> BTreeSet<&(Kind, ObjectKey)> {
+        let prefix = format!("{provider}:");
+        let mut bindings = BTreeSet::new();
+        for index in [&self.by_user, &self.by_group] {
+            let own = index
+                .range(prefix.clone()..)
+                .take_while(|(name, _)| name.starts_with(&prefix));
+            bindings.extend(own.flat_map(|(_, sources)| sources.keys()));
+        }
+        bindings
+    }
+
+    pub fn is_bound_group(&self, group: &str) -> bool {
+        self.by_group.contains_key(group)
+    }
+
+    /// The rules that hold for a caller, by its name or its groups, in a namespace or, with None, in the whole cluster.
+    pub fn rules<'a>(&'a self, caller: &'a Identity, namespace: Option<&'a str>) -> impl Iterator<Item = &'a Rule> {
         let applies = move |grant: &&Grant| grant.namespace.is_none() || grant.namespace.as_deref() == namespace;
-        self.of(user)
+        let of_groups = caller.groups().iter().filter_map(|group| self.by_group.get(group));
+        self.of(&caller.to_string())
+            .chain(of_groups.flat_map(BTreeMap::values).flatten())
             .filter(applies)
             .filter_map(|grant| self.role(&grant.role))
             .flatten()
     }
 
-    pub fn allow(&self, user: &str, namespace: Option<&str>, verb: Verb, resource: &str) -> bool {
-        self.rules(user, namespace).any(|rule| rule.covers(verb, resource))
+    pub fn allow(&self, caller: &Identity, namespace: Option<&str>, verb: Verb, resource: &str) -> bool {
+        self.rules(caller, namespace).any(|rule| rule.covers(verb, resource))
     }
 }

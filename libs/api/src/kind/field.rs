@@ -9,3 +9,5 @@ pub(crate) const RETAINED_DISK_VOLUME: &str = "spec.volume";
 pub(crate) const VOLUME_DISK: &str = "status.externalId";
 pub(crate) const VOLUME_NODES: &str = "status.nodes";
 pub(crate) const SUBNET_NODE: &str = "spec.node";
+pub(crate) const PROVIDER_ISSUER: &str = "spec.issuer";
+pub(crate) const PROVIDER_GENERATION: &str = "metadata.generation";

@@ -130,12 +130,12 @@ macro_rules! with_kinds {
                 read_by: UserRole::Viewer,
             }
             RoleBinding = namespaced("rolebindings") {
-                columns: &[column("Role"), column("Users")],
+                columns: &[column("Role"), column("Users"), column("Groups")],
                 in_manifests: true,
                 read_by: UserRole::Viewer,
             }
             ClusterRoleBinding = cluster_scoped("clusterrolebindings") {
-                columns: &[column("Role"), column("Users")],
+                columns: &[column("Role"), column("Users"), column("Groups")],
                 in_manifests: true,
             }
             Secret = namespaced("secrets") {
@@ -200,6 +200,17 @@ macro_rules! with_kinds {
             Vault = cluster_scoped("vaults") {
                 since: &V0_2,
                 columns: &[column("Address"), column("Auth"), column("Role")],
+                in_manifests: true,
+                in_support_bundle: true,
+                read_by: UserRole::Viewer,
+            }
+            IdentityProvider = cluster_scoped("identityproviders") {
+                since: &V0_2,
+                short_names: &["idp"],
+                has_status: true,
+                fields: &[field::PROVIDER_ISSUER, field::PROVIDER_GENERATION],
+                columns: &[column("Issuer"), column("Ready"), column("Message")],
+                longest_name: 63,
                 in_manifests: true,
                 in_support_bundle: true,
                 read_by: UserRole::Viewer,

@@ -1,7 +1,7 @@
 use std::fmt;
 
-use crate::Power;
 use crate::kinds::prelude::*;
+use crate::{IdentityProvider, Power};
 
 object! {
     /// A set of permissions. A binding or a token gives it to a user, in a namespace or in the whole cluster.
@@ -58,8 +58,13 @@ object! {
     pub struct RoleBinding {
         /// Required. The name of a Role.
         pub role: String,
-        /// The names of Tokens. Revoking one takes its name out. At most 1000.
+        /// The names of Tokens, or users of an IdentityProvider as `PROVIDER:NAME`. Deleting either takes its names
+        /// out. At most 1000.
         pub users: Vec<String>,
+        /// Groups of an IdentityProvider, each as `PROVIDER:GROUP`. At most 1000.
+        #[serde(skip_serializing_if = "is_default")]
+        #[schemars(extend("x-since" = V0_2))]
+        pub groups: Vec<String>,
     }
 }
 
@@ -68,9 +73,13 @@ object! {
     pub struct ClusterRoleBinding {
         /// Required. The name of a Role.
         pub role: String,
-        /// The names of Tokens, or users such as `controller:scheduler`. Revoking a token takes its name out. At most
-        /// 1000.
+        /// The names of Tokens, or users such as `controller:scheduler` or an IdentityProvider's `PROVIDER:NAME`.
+        /// Deleting a token or a provider takes its names out. At most 1000.
         pub users: Vec<String>,
+        /// Groups of an IdentityProvider, each as `PROVIDER:GROUP`. At most 1000.
+        #[serde(skip_serializing_if = "is_default")]
+        #[schemars(extend("x-since" = V0_2))]
+        pub groups: Vec<String>,
     }
 }
 
@@ -185,16 +194,29 @@ impl Definition for Role {
     }
 }
 
+fn validate_groups(groups: &[String], problems: &mut Problems) {
+    problems.require(groups.len() <= 1000, "groups", "may have at most 1000 entries");
+    for group in groups {
+        let provider = IdentityProvider::name_in(group).filter(|name| group.len() > name.len() + 1);
+        problems.require(
+            provider.is_some_and(|name| Kind::IdentityProvider.info().allows_name(name)),
+            "groups",
+            format_args!("{group:?} must be the name of an IdentityProvider, a colon, and one of its groups"),
+        );
+    }
+}
+
 macro_rules! binding {
     ($type:ident) => {
         impl Definition for $type {
             fn cells(&self, _: Time) -> Vec<String> {
-                vec![self.role.clone(), self.users.join(",")]
+                vec![self.role.clone(), self.users.join(","), self.groups.join(",")]
             }
 
             fn validate(&self, problems: &mut Problems) {
                 problems.name("role", &self.role, 253, "-.");
                 problems.require(self.users.len() <= 1000, "users", "may have at most 1000 entries");
+                validate_groups(&self.groups, problems);
             }
         }
     };

@@ -9,6 +9,7 @@ mod identity;
 pub mod ingress;
 pub mod network;
 pub mod sign_in;
+pub mod sign_on;
 mod steering;
 
 use schemars::JsonSchema;
