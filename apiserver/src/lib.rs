@@ -34,6 +34,7 @@ mod router;
 mod routes;
 mod running;
 mod service;
+mod sign_on;
 mod snapshots;
 mod spdy;
 mod start;

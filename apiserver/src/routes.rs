@@ -4,12 +4,13 @@ use axum::handler::Handler;
 use http::Method;
 use orch_api::Kind;
 use orch_api::wire::sign_in::LINKS_PATH;
+use orch_api::wire::sign_on::SIGN_ON_PATH;
 use orch_api::wire::{BATCH_PATH, FEED_PATH, JWKS_PATH, OPENID_CONFIGURATION_PATH};
 use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
 use crate::handlers::{
     calls, console, controls, discovery, enrolment, health, ingress, issuer, join_token, network, nodes, plan, read,
-    reviews, scale, services, snapshot, watch, write,
+    reviews, scale, services, sign_on, snapshot, watch, write,
 };
 use crate::place::Place::{self, Collection, Console, Documents, Object, Part, Path, Services, StatusPart, Watched};
 use crate::service::HttpService;
@@ -105,6 +106,8 @@ routes! {
     PrometheusTargets: GET Path("/services/prometheus") => services::prometheus,
     TraefikConfiguration: GET Path("/services/traefik") => services::traefik,
     SignInLink: POST Path(LINKS_PATH) => console::link,
+    SignOnOffer: GET Path(SIGN_ON_PATH) => sign_on::offer,
+    SignOnStep: POST Path(SIGN_ON_PATH) => sign_on::step,
     ConsolePage: GET Console => console::serve,
     ConsoleForm: POST Console => console::serve,
     Health: GET Path("/healthz") => health::live,

@@ -26,7 +26,7 @@ use crate::snapshots::{Served, highest_version, rewind, schedule};
 use crate::trust::{CredentialFiles, RootKey, Serving};
 use crate::wiring::{Inputs, Wiring};
 use crate::writer::Writer;
-use crate::{built_ins, cache, compaction, probe, router};
+use crate::{built_ins, cache, compaction, probe, router, sign_on};
 
 /// Waits for as long as it takes for etcd to answer. `metrics` holds those of the rest of the process.
 pub async fn start(
@@ -152,6 +152,10 @@ fn spawn_upkeep(tasks: &mut JoinSet<()>, parts: &Wiring, options: &Options, data
     tasks.spawn(task(parts, |parts| async move { parts.issuer.keep_tidy().await }));
     tasks.spawn(task(parts, |parts| async move { parts.audit_log.keep_writing().await }));
     tasks.spawn(task(parts, |parts| async move { parts.restorer.sweep().await }));
+    tasks.spawn(task(parts, |parts| async move {
+        let own_url = parts.peers.own_url.to_string();
+        sign_on::keep_reporting(&parts.providers, &parts.reader, &parts.writer, &own_url).await
+    }));
     tasks.spawn(task(parts, |parts| async move {
         parts.served.keep_updating(&parts.store, &parts.cache).await
     }));

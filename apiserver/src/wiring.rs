@@ -29,6 +29,7 @@ use crate::options::Options;
 use crate::peers::Peers;
 use crate::reader::Reader;
 use crate::readiness::Readiness;
+use crate::sign_on::{Flow, Providers};
 use crate::snapshots::{Receipts, Restorer, Saver, Served};
 use crate::trust::{Authenticator, JoinTokens, RootKey, Tokens};
 use crate::writer::Writer;
@@ -74,6 +75,7 @@ parts! {
     console: Console,
     dialer: Dialer,
     enroller: Enroller,
+    flow: Flow,
     heartbeats: Heartbeats,
     inquirer: Inquirer,
     issuer: Issuer,
@@ -85,6 +87,7 @@ parts! {
     peers: Peers,
     planner: Planner,
     pollers: Pollers,
+    providers: Providers,
     reader: Reader,
     readiness: Readiness,
     receipts: Receipts,
@@ -139,7 +142,12 @@ impl Wiring {
             cache: cache.clone(),
             readiness: readiness.clone(),
         });
-        let authenticator = Arc::new(Authenticator::new(tokens.clone(), reader.clone()));
+        let providers = Arc::new(Providers::new(reader.clone()));
+        let flow = Arc::new(Flow {
+            providers: providers.clone(),
+            reader: reader.clone(),
+        });
+        let authenticator = Arc::new(Authenticator::new(tokens.clone(), reader.clone(), providers.clone()));
         let dialer = Arc::new(Dialer {
             calls: calls.clone(),
             peers: peers.clone(),
@@ -223,6 +231,7 @@ impl Wiring {
             reader: reader.clone(),
             writer: writer.clone(),
             authenticator: authenticator.clone(),
+            flow: flow.clone(),
             tokens: tokens.clone(),
             limits: limits.clone(),
             cookies: SessionCookies::new(tokens.clone(), &root_key.authority_der),
@@ -241,6 +250,7 @@ impl Wiring {
             console,
             dialer,
             enroller,
+            flow,
             heartbeats,
             inquirer,
             issuer,
@@ -252,6 +262,7 @@ impl Wiring {
             peers,
             planner,
             pollers,
+            providers,
             reader,
             readiness,
             receipts,

@@ -8,9 +8,10 @@ use orch_api::{Kind, ObjectKey, Reason};
 use orch_backoff::Backoff;
 use orch_client::{Client, ClientError, Request};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
+const SELF_REVIEW_PATH: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 /// Outlasts an election, or the restart of a lone server.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// A cluster that has never answered is most likely not running, and the user should hear that soon.
@@ -70,6 +71,15 @@ impl Api {
         self.attempt(request).await.outcome
     }
 
+    /// The name that the cluster knows the caller by.
+    pub(crate) async fn user(&self) -> Result<String, ClientError> {
+        let review: Value = self.json(|| Request::post(SELF_REVIEW_PATH).json(&json!({}))).await?;
+        Ok(review["status"]["userInfo"]["username"]
+            .as_str()
+            .unwrap_or_default()
+            .into())
+    }
+
     /// None if there is no such object.
     pub(crate) async fn find(&self, kind: Kind, key: &ObjectKey) -> Result<Option<Value>, ClientError> {
         match self.json(|| Request::get(kind.path(key))).await {
@@ -110,7 +120,7 @@ fn without_unknown(mut json: Value) -> Value {
     if let Some(kind) = Kind::ALL.iter().find(|kind| json["kind"] == kind.info().name) {
         return kind
             .read(json.to_string().as_bytes())
-            .map_or(json, |reading| serde_json::json!(reading.object));
+            .map_or(json, |reading| json!(reading.object));
     }
     if let Some(Value::Array(items)) = json.get_mut("items") {
         for item in items.iter_mut() {

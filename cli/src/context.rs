@@ -7,6 +7,7 @@ use orch_client::{Kubeconfig, KubeconfigError};
 use orch_files::write_private;
 use serde_json::{Value, json};
 
+use crate::login::{LoginFile, login_file_of};
 use crate::session::Globals;
 use crate::text::{self, Columns};
 use crate::{CliError, Out};
@@ -79,13 +80,13 @@ impl Context {
 }
 
 /// A kubeconfig as plain data, so that what other tools keep in it survives.
-struct KubeconfigFile {
-    path: PathBuf,
-    document: Value,
+pub(crate) struct KubeconfigFile {
+    pub(crate) path: PathBuf,
+    pub(crate) document: Value,
 }
 
 impl KubeconfigFile {
-    fn open(path: PathBuf) -> Result<Self, KubeconfigError> {
+    pub(crate) fn open(path: PathBuf) -> Result<Self, KubeconfigError> {
         let text = match orch_files::read_text(&path) {
             Ok(text) => text,
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
@@ -108,7 +109,7 @@ impl KubeconfigFile {
         }
     }
 
-    fn save(&self) -> Result<(), CliError> {
+    pub(crate) fn save(&self) -> Result<(), CliError> {
         // Replacing a link would part it from its file.
         let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
         let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
@@ -121,7 +122,7 @@ impl KubeconfigFile {
         self.document[format!("{what}s")].as_array().into_iter().flatten()
     }
 
-    fn entry(&self, what: &str, name: &str) -> Result<&Value, CliError> {
+    pub(crate) fn entry(&self, what: &str, name: &str) -> Result<&Value, CliError> {
         let found = self.entries(what).find(|entry| entry["name"] == name);
         found.map(|entry| &entry[what]).ok_or_else(|| CliError::NotFound {
             what: format!("{what} {name:?} in {}", self.path.display()),
@@ -129,7 +130,7 @@ impl KubeconfigFile {
         })
     }
 
-    fn set(&mut self, what: &str, name: &str, value: Option<Value>) {
+    pub(crate) fn set(&mut self, what: &str, name: &str, value: Option<Value>) {
         let others = self.entries(what).filter(|entry| entry["name"] != name).cloned();
         let entries = others
             .chain(value.map(|value| json!({"name": name, what: value})))
@@ -137,11 +138,26 @@ impl KubeconfigFile {
         self.document[format!("{what}s")] = entries;
     }
 
+    /// Returns the name that it got, as another context may have a cluster or a user of this one.
+    pub(crate) fn set_unused(&mut self, what: &str, name: &str, value: Value) -> String {
+        let mut own_name = name.to_owned();
+        while self.is_in_use(what, &own_name) {
+            own_name.push('_');
+        }
+        self.set(what, &own_name, Some(value));
+        own_name
+    }
+
+    pub(crate) fn user_of(&self, context: &str) -> Option<&Value> {
+        self.entry("user", self.entry("context", context).ok()?["user"].as_str()?)
+            .ok()
+    }
+
     fn is_in_use(&self, what: &str, name: &str) -> bool {
         self.entries("context").any(|entry| entry["context"][what] == name)
     }
 
-    fn current(&self) -> &str {
+    pub(crate) fn current(&self) -> &str {
         self.document["current-context"].as_str().unwrap_or_default()
     }
 
@@ -179,7 +195,16 @@ impl KubeconfigFile {
         let source = Self::open(file.into())?;
         let wanted = wanted.unwrap_or(source.current());
         let usable = usable.with_context(wanted);
-        usable.config().and(usable.token())?;
+        // One without a credential is for `orchctl login`.
+        usable.config()?;
+        let mut cluster = source
+            .entry(
+                "cluster",
+                source.entry("context", wanted)?["cluster"].as_str().unwrap_or_default(),
+            )?
+            .clone();
+        json_patch::merge(&mut cluster, &json!({"certificate-authority": null}));
+        json_patch::merge(&mut cluster, &usable.cluster()?);
 
         let is_current = self.current() == name || self.entries("context").next().is_none();
         match self.entry("context", name) {
@@ -192,15 +217,15 @@ impl KubeconfigFile {
             Err(_) => {}
         }
         let mut context = source.entry("context", wanted)?.clone();
-        for what in ["cluster", "user"] {
-            let value = source.entry(what, context[what].as_str().unwrap_or_default())?.clone();
-            // Another context may have a cluster or a user of this name.
-            let mut own_name = name.to_owned();
-            while self.is_in_use(what, &own_name) {
-                own_name.push('_');
+        context["cluster"] = self.set_unused("cluster", name, cluster).into();
+        if let Some(mut user) = source.user_of(wanted).cloned() {
+            if let Some(Value::String(relative)) = user.get_mut("tokenFile") {
+                let path = file.with_file_name("").join(&relative);
+                *relative = std::path::absolute(&path).unwrap_or(path).display().to_string();
             }
-            self.set(what, &own_name, Some(value));
-            context[what] = own_name.into();
+            context["user"] = self.set_unused("user", name, user).into();
+        } else {
+            json_patch::merge(&mut context, &json!({"user": null}));
         }
         self.set("context", name, Some(context));
         if is_current {
@@ -216,6 +241,11 @@ impl KubeconfigFile {
             let Some(unused) = context[what].as_str().filter(|used| !self.is_in_use(what, used)) else {
                 continue;
             };
+            let login = self.entry(what, unused).ok().and_then(login_file_of);
+            // One that came with `context add` is still another kubeconfig's.
+            if let Some(login) = login.filter(|login| *login == LoginFile::beside(&self.path, name)) {
+                login.remove()?;
+            }
             self.set(what, unused, None);
             if what == "cluster" {
                 // Most clusters have none.

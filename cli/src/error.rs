@@ -125,7 +125,8 @@ impl CliError {
             }
             Self::Api(error) => match error.reason() {
                 Some(Reason::Unauthorized) => {
-                    "The kubeconfig may be old, or for another cluster. Get a fresh one from an administrator."
+                    "The kubeconfig may be old, or for another cluster. Get a fresh one from an administrator, or run \
+                     `orchctl login`."
                 }
                 Some(Reason::Forbidden) => {
                     "Check the namespace (-n), or ask an administrator for a role that allows it."

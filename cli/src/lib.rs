@@ -25,6 +25,7 @@ mod issuer;
 mod jobs;
 mod keyring;
 mod kinds;
+mod login;
 mod logs;
 mod manifests;
 mod network;

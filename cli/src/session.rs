@@ -17,6 +17,9 @@ pub(crate) struct Globals {
     /// The context of the kubeconfig to use [default: its current one]
     #[arg(long, global = true, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(crate) context: Option<String>,
+    /// A bearer token to use in place of the context's credential, such as a CI system's
+    #[arg(long, global = true, env = "ORCH_TOKEN", hide_env_values = true)]
+    pub(crate) token: Option<String>,
     /// The namespace [default: the kubeconfig's, then "default"]
     #[arg(short, long, global = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(crate) namespace: Option<String>,
@@ -60,8 +63,14 @@ impl Globals {
             kubeconfig = kubeconfig.with_context(context);
         }
         let of_context = kubeconfig.namespace().filter(|namespace| !namespace.is_empty());
+        let client = match self.token.as_deref().map(str::trim) {
+            // A pipeline that failed to get its token must not go on as someone else.
+            Some("") => return Err(CliError::usage("the token in --token or $ORCH_TOKEN is empty")),
+            Some(token) => Client::new(kubeconfig.config()?, token)?,
+            None => kubeconfig.client(kubeconfig.config()?)?,
+        };
         Ok(Session {
-            api: Api::new(Client::new(kubeconfig.config()?, kubeconfig.token()?)?),
+            api: Api::new(client),
             namespace: self
                 .namespace
                 .as_deref()

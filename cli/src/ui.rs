@@ -28,23 +28,27 @@ impl Ui {
         writeln!(out, "{}", text::printable(&url))?;
         out.flush()?;
         if !self.print {
-            let program = std::env::var_os("BROWSER")
-                .filter(|name| !name.is_empty())
-                .unwrap_or("xdg-open".into());
-            // The browser may run for hours, and is not waited for.
-            let opened = Command::new(&program)
-                .arg(&url)
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn();
-            text::note(match opened {
-                Ok(_) => "If no browser opens, open this link yourself.".into(),
-                Err(error) => format!("Cannot run {}: {error}. Open this link yourself.", program.display()),
-            });
+            open_in_browser(&url);
         }
         Ok(())
     }
+}
+
+pub(crate) fn open_in_browser(url: &str) {
+    let program = std::env::var_os("BROWSER")
+        .filter(|name| !name.is_empty())
+        .unwrap_or("xdg-open".into());
+    // The browser may run for hours, and is not waited for.
+    let opened = Command::new(&program)
+        .arg(url)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
+    text::note(match opened {
+        Ok(_) => "If no browser opens, open this link yourself.".into(),
+        Err(error) => format!("Cannot run {}: {error}. Open this link yourself.", program.display()),
+    });
 }
 
 async fn ask(api: &Api) -> Result<String, CliError> {

@@ -117,7 +117,13 @@ impl Watch {
         let Event { r#type, mut object } =
             serde_json::from_slice(&line).map_err(|error| ClientError::Malformed(error.to_string()))?;
         if r#type == "ERROR" {
-            return Err(typed::<Status>(&object)?.into());
+            let status = typed::<Status>(&object)?;
+            // A login may have a newer token by now. If not, the next request is refused.
+            return if status.reason == Reason::Unauthorized {
+                Ok(false)
+            } else {
+                Err(status.into())
+            };
         }
         let mut version = version_of(&object);
         let items = match self.form {

@@ -16,6 +16,6 @@ pub use assets::{asset, harden};
 pub use context::{Host, PageContext};
 pub use fields::Fields;
 pub use pages::sign_in::{sign_in_page, unavailable_page};
-pub use paths::{ROOT, SIGN_IN, SIGN_OUT};
+pub use paths::{CALLBACK, ROOT, SIGN_IN, SIGN_ON, SIGN_OUT};
 pub use routes::serve;
 pub use summaries::SummaryCache;

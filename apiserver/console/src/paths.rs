@@ -6,6 +6,9 @@ use crate::Fields;
 
 pub const ROOT: &str = "/ui";
 pub const SIGN_IN: &str = "/ui/sign-in";
+pub const SIGN_ON: &str = "/ui/sign-on";
+/// Where an identity provider sends the browser back to.
+pub const CALLBACK: &str = "/ui/callback";
 pub const SIGN_OUT: &str = "/ui/sign-out";
 pub(crate) const JOBS: &str = "/ui/jobs";
 pub(crate) const SUBMIT: &str = "/ui/submit";

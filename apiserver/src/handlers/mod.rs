@@ -18,6 +18,7 @@ pub(crate) mod read;
 pub(crate) mod reviews;
 pub(crate) mod scale;
 pub(crate) mod services;
+pub(crate) mod sign_on;
 pub(crate) mod snapshot;
 mod table;
 mod view;

@@ -25,8 +25,8 @@ use crate::routes::Route;
 use crate::service::HttpService;
 use crate::wiring::Wiring;
 
-/// A route is authenticated unless it is named here: the two probes, the issuer's documents, and the console, which
-/// takes a session in place of a token.
+/// A route is authenticated unless it is named here: the two probes, the issuer's documents, signing on, and the
+/// console, which takes a session in place of a token.
 pub(crate) fn around(route: Route, handler: HttpService, parts: &Wiring) -> HttpService {
     // The sender of a stream learns from its reset that nobody listens.
     let stack = ServiceBuilder::new().layer(DiscardUnreadBody.layer_if(!route.is_stream()));
@@ -39,6 +39,10 @@ pub(crate) fn around(route: Route, handler: HttpService, parts: &Wiring) -> Http
         // Public, and needed even while the store is away.
         Route::OpenIdConfiguration | Route::PublicKeys => stack.layer(measure.layer()).service(handler),
         Route::ConsolePage | Route::ConsoleForm => stack.layer(measure.layer()).service(handler),
+        Route::SignOnOffer | Route::SignOnStep => stack
+            .layer(measure.layer())
+            .layer(RequireReady(parts.readiness.clone()).layer())
+            .service(handler),
         _ => stack
             .layer(measure.layer())
             .layer(authentication(parts).layer())

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use orch_api::{Cluster, Identity, ObjectKey, Reason, Status, Time, Token};
 use orch_authorization::check_credential;
+use orch_jwt::Jwt;
 
 use super::tokens::{Claims, Tokens};
 use super::workloads;
 use crate::limits::{Limit, Quota};
 use crate::reader::Reader;
+use crate::sign_on::Providers;
 
 fn unauthorized(message: impl Into<String>) -> Status {
     Status::new(Reason::Unauthorized, message)
@@ -18,15 +20,17 @@ fn unauthorized(message: impl Into<String>) -> Status {
 pub(crate) struct Authenticator {
     tokens: Arc<Tokens>,
     reader: Arc<Reader>,
+    providers: Arc<Providers>,
     /// Requests that wait to learn whether their token exists, by address.
     lookups: Quota,
 }
 
 impl Authenticator {
-    pub(crate) fn new(tokens: Arc<Tokens>, reader: Arc<Reader>) -> Self {
+    pub(crate) fn new(tokens: Arc<Tokens>, reader: Arc<Reader>, providers: Arc<Providers>) -> Self {
         Self {
             tokens,
             reader,
+            providers,
             lookups: Quota::new(Limit { each: 64, all: 512 }),
         }
     }
@@ -34,6 +38,15 @@ impl Authenticator {
     pub(crate) async fn authenticate(&self, bearer: &str, from: IpAddr) -> Result<Claims, Status> {
         if let Some(outcome) = workloads::authenticate(&self.reader, &self.lookups, bearer, from).await {
             return outcome;
+        }
+        if let Ok(jwt) = Jwt::parse(bearer) {
+            // Boxed, or it would be part of every request's future.
+            let person = Box::pin(self.providers.authenticate(&jwt, from)).await?;
+            return Ok(Claims {
+                expires_at: Some(person.expires_at),
+                identity: Identity::Person(person.into()),
+                dated: None,
+            });
         }
         let Some(name) = Token::name_in(bearer) else {
             return self.authenticate_signed(bearer).await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use orch_api::{Identity, ObjectKey, Reason, Status, Time, Token, Uid};
+use orch_api::{Identity, ObjectKey, Person, Reason, Status, Time, Token, Uid};
 use orch_authorization::check_credential;
 use orch_state::State;
 use schemars::JsonSchema;
@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::tokens::{Purpose, Tokens};
 
 const PREFIX: &str = "1.";
+/// Encoded and signed, this much stays within the 4096 bytes of a cookie.
+const LARGEST_PERSON: usize = 2700;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -23,11 +25,15 @@ pub(crate) struct Ticket {
 
 impl Ticket {
     /// Only people get one, and it never outlasts their token.
-    pub(crate) fn new(state: &State, identity: Identity, lifetime: Duration) -> Result<Self, Status> {
+    pub(crate) fn new(state: &State, mut identity: Identity, lifetime: Duration) -> Result<Self, Status> {
         check_credential(state, &identity)?;
-        let token = match &identity {
+        let expiry = match &mut identity {
             Identity::Admin => None,
-            Identity::User { name, .. } => state.object::<Token>(&ObjectKey::global(name)),
+            Identity::User { name, .. } => state.object::<Token>(&ObjectKey::global(name)).map(|it| it.expires_at),
+            Identity::Person(person) => {
+                fit_in_cookie(state, person)?;
+                Some(person.expires_at)
+            }
             other => {
                 return Err(Status::new(
                     Reason::Forbidden,
@@ -36,7 +42,7 @@ impl Ticket {
             }
         };
         let longest = Time::now() + lifetime;
-        let expires_at = token.map_or(longest, |token| token.expires_at.min(longest));
+        let expires_at = expiry.map_or(longest, |expiry| expiry.min(longest));
         Ok(Self {
             id: Uid::random(),
             identity,
@@ -80,6 +86,22 @@ impl Ticket {
         let signature = BASE64_URL_SAFE_NO_PAD.decode(shown).unwrap_or_default();
         tokens.has_signed(Purpose::Form, self.id.to_string().as_bytes(), &signature)
     }
+}
+
+/// Of too many groups, a session keeps those that give it a right now.
+fn fit_in_cookie(state: &State, person: &mut Person) -> Result<(), Status> {
+    let fits = |person: &Person| serde_json::json!(person).to_string().len() <= LARGEST_PERSON;
+    if !fits(person) {
+        person.groups.retain(|group| state.grants.is_bound_group(group));
+    }
+    if fits(person) {
+        return Ok(());
+    }
+    let message = format!(
+        "{} of your groups have roles, which is more than a session holds",
+        person.groups.len()
+    );
+    Err(Status::new(Reason::Forbidden, message))
 }
 
 #[cfg(test)]

@@ -29,6 +29,7 @@ pub(crate) enum Purpose {
     SignInLink,
     Session,
     Form,
+    SignOnAttempt,
 }
 
 impl Purpose {
@@ -39,6 +40,7 @@ impl Purpose {
             Self::SignInLink => b"sign-in link\0",
             Self::Session => b"session\0",
             Self::Form => b"form\0",
+            Self::SignOnAttempt => b"sign-on attempt\0",
         };
         [label, content].concat()
     }

@@ -3,7 +3,7 @@
 use crate::session::Globals;
 use crate::{
     CliError, Out, about, apply, chart, cluster, completion, context, create, debug, delete, describe, doctor, edit,
-    events, exec, explain, fence, get, init, jobs, keyring, logs, manifests, nodes, port_forward, raw, snapshot,
+    events, exec, explain, fence, get, init, jobs, keyring, login, logs, manifests, nodes, port_forward, raw, snapshot,
     task_control, token, top, ui, volume, wait,
 };
 
@@ -79,6 +79,9 @@ commands! {
         Api(raw::Raw),
     }
     "Settings and reference" {
+        Login(login::Login),
+        Logout(login::Logout),
+        Credential(login::Credential),
         Context(context::Context),
         Completion(completion::Completion),
         Explain(explain::Explain),
@@ -137,6 +140,9 @@ impl Command {
             Self::Keyring(command) => command.run(globals, out).await,
             Self::Snapshot(command) => command.run(globals, out).await,
             Self::Api(command) => command.run(globals, out).await,
+            Self::Login(command) => command.run(globals, out).await,
+            Self::Logout(command) => command.run(globals, out).await,
+            Self::Credential(command) => command.run(out).await,
             Self::Context(command) => command.run(globals, out),
             Self::Completion(command) => command.run(root(), out),
             Self::Explain(command) => command.run(out),

@@ -4,6 +4,7 @@ mod checks;
 mod network;
 mod observe;
 mod routes;
+mod sign_on;
 
 use std::fmt;
 
@@ -64,6 +65,7 @@ impl Report {
             if let Ok(session) = globals.connect() {
                 network::check(&session.api.client, &observed, &mut report).await;
                 routes::check(&session.api, &observed, &mut report).await;
+                sign_on::check(&session.api.client, &observed, &mut report).await;
             }
         }
         for check in [

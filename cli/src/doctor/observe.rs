@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures::future::join_all;
 use orch_api::{Cluster, ControllerName, Kind, Lease, Member, Node, Reason, Text, Time};
 use orch_client::{Client, ClientError, List, Request, ServerUrl};
-use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::Level::{Problem, Skipped};
@@ -16,7 +15,6 @@ use crate::CliError;
 use crate::api::typed;
 use crate::session::Globals;
 
-const SELF_REVIEW_PATH: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 /// Servers and leaders renew their records about every second, and a standby takes over within four.
 const RENEWAL_PATIENCE: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -56,14 +54,7 @@ pub(super) async fn cluster(globals: &Globals, report: &mut Report) -> Option<Ob
         check = "store";
         api.client.send(Request::get("/readyz").timeout(PROBE_TIMEOUT)).await?;
         check = "credentials";
-        let review: Value = api.json(|| Request::post(SELF_REVIEW_PATH).json(&json!({}))).await?;
-        report.pass(
-            check,
-            format!(
-                "you are {}",
-                crate::text::of_value(&review["status"]["userInfo"]["username"])
-            ),
-        );
+        report.pass(check, format!("you are {}", api.user().await?));
         check = "store";
         Ok::<_, CliError>(look(&api.client, &server).await?)
     };

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderValue, Method};
+use http::Method;
 use orch_api::wire::{AGENT_LOCATION_HEADER, BATCH_PATH, Batch, BatchReply, SERVERS_HEADER, VERSION_HEADER};
 use orch_api::{ObjectKey, Reason, Resource, Status, VERSION};
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use crate::connection::{Connection, Connector};
+use crate::credential::Credential;
 use crate::error::chain;
 use crate::request::decode;
 use crate::{ClientError, Request, Response, ServerUrl};
@@ -48,15 +49,19 @@ pub struct List<R> {
 #[derive(Clone)]
 pub struct Client {
     connector: Arc<Connector>,
-    authorization: HeaderValue,
+    credential: Credential,
     agent_location: Option<Arc<str>>,
 }
 
 impl Client {
     pub fn new(config: Config, token: &str) -> Result<Self, ClientError> {
+        Self::with_credential(config, Credential::fixed(token)?)
+    }
+
+    pub(crate) fn with_credential(config: Config, credential: Credential) -> Result<Self, ClientError> {
         Ok(Self {
             connector: Arc::new(Connector::new(config)?),
-            authorization: bearer(token)?,
+            credential,
             agent_location: None,
         })
     }
@@ -68,7 +73,7 @@ impl Client {
     /// Another identity on the same connection.
     pub fn with_token(&self, token: &str) -> Result<Self, ClientError> {
         Ok(Self {
-            authorization: bearer(token)?,
+            credential: Credential::fixed(token)?,
             ..self.clone()
         })
     }
@@ -116,6 +121,7 @@ impl Client {
     /// Never repeats a write that may have been applied, unless it is repeatable. When a server is too busy, this waits
     /// as long as it is told to and tries again, a few times and within the request's timeout.
     pub async fn send(&self, mut request: Request) -> Result<Response, ClientError> {
+        self.credential.renew_if_due().await?;
         let deadline = Instant::now() + request.timeout;
         let mut retries = if request.is_streamed() { 0 } else { RETRIES_WHEN_BUSY };
         loop {
@@ -193,7 +199,7 @@ impl Client {
         }
         let built = builder
             .header(VERSION_HEADER, VERSION)
-            .header("authorization", &self.authorization)
+            .header("authorization", self.credential.header())
             .body(request.body());
         let built =
             built.map_err(|error| ClientError::Configuration(format!("cannot request {:?}: {error}", request.path)))?;
@@ -215,9 +221,9 @@ impl Client {
             Err(_) => return Err(interrupted("timed out".into())),
         };
         // A server that does not know the caller may be of another cluster, and its list would push out ours.
-        if head.status != http::StatusCode::UNAUTHORIZED
-            && let Some(list) = head.headers.get(SERVERS_HEADER).and_then(|list| list.to_str().ok())
-        {
+        if head.status == http::StatusCode::UNAUTHORIZED {
+            self.credential.note_refusal();
+        } else if let Some(list) = head.headers.get(SERVERS_HEADER).and_then(|list| list.to_str().ok()) {
             self.connector.learn(list, connection);
         }
         let date = head.headers.get(http::header::DATE).and_then(|date| date.to_str().ok());
@@ -302,12 +308,4 @@ impl Client {
 fn is_turned_away(error: &hyper::Error) -> bool {
     let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
     cause.is_some_and(|cause| cause.is_go_away() && cause.is_remote() && cause.reason() == Some(h2::Reason::NO_ERROR))
-}
-
-fn bearer(token: &str) -> Result<HeaderValue, ClientError> {
-    let value = HeaderValue::try_from(format!("Bearer {token}"));
-    let mut value =
-        value.map_err(|_| ClientError::Configuration("the token holds characters that no token has".into()))?;
-    value.set_sensitive(true);
-    Ok(value)
 }

@@ -7,9 +7,10 @@ use base64::engine::general_purpose::STANDARD;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Config, ServerUrl};
+use crate::credential::{Credential, Plugin, Source};
+use crate::{Client, Config, ServerUrl};
 
 #[derive(Debug, thiserror::Error)]
 pub enum KubeconfigError {
@@ -25,7 +26,7 @@ pub struct Kubeconfig {
     #[serde(skip)]
     path: PathBuf,
     clusters: Vec<Named<Cluster>>,
-    users: Vec<Named<User>>,
+    users: Option<Vec<Named<User>>>,
     contexts: Vec<Named<Context>>,
     #[serde(default)]
     current_context: String,
@@ -43,16 +44,21 @@ struct Named<T> {
 struct Cluster {
     server: String,
     certificate_authority_data: Option<String>,
+    certificate_authority: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct User {
     token: Option<String>,
+    token_file: Option<PathBuf>,
+    exec: Option<Plugin>,
 }
 
 #[derive(Deserialize)]
 struct Context {
     cluster: String,
+    #[serde(default)]
     user: String,
     namespace: Option<String>,
 }
@@ -80,7 +86,12 @@ impl Kubeconfig {
             path: path.into(),
             cause,
         })?;
-        let parsed = orch_yaml::from_str(&text).map_err(|error| KubeconfigError::Unusable {
+        Self::parse(path, &text)
+    }
+
+    /// `path` is what errors name, and what the files that it names are relative to.
+    pub fn parse(path: &Path, text: &str) -> Result<Self, KubeconfigError> {
+        let parsed = orch_yaml::from_str(text).map_err(|error| KubeconfigError::Unusable {
             path: path.into(),
             cause: error.to_string(),
         })?;
@@ -113,10 +124,7 @@ impl Kubeconfig {
         let name = &self.current()?.cluster;
         let cluster = self.find("cluster", &self.clusters, name)?;
         let server = cluster.server.parse().map_err(|cause| self.unusable(cause))?;
-        let pem = cluster
-            .certificate_authority_data
-            .as_ref()
-            .and_then(|data| STANDARD.decode(data).ok());
+        let pem = self.authority_pem(cluster)?;
         let authority = pem.and_then(|pem| CertificateDer::from_pem_slice(&pem).ok());
         let authority =
             authority.ok_or_else(|| self.unusable("certificate-authority-data holds no certificate".into()))?;
@@ -127,6 +135,60 @@ impl Kubeconfig {
         })
     }
 
+    fn authority_pem(&self, cluster: &Cluster) -> Result<Option<Vec<u8>>, KubeconfigError> {
+        let (None, Some(file)) = (&cluster.certificate_authority_data, &cluster.certificate_authority) else {
+            return Ok(cluster
+                .certificate_authority_data
+                .as_ref()
+                .and_then(|data| STANDARD.decode(data).ok()));
+        };
+        let pem = orch_files::read_text(&self.nearby(file));
+        let pem = pem.map_err(|cause| self.unusable(format!("cannot read {}: {cause}", file.display())))?;
+        Ok(Some(pem.into()))
+    }
+
+    /// The address and the CA of the current context's cluster, as a kubeconfig's entry.
+    pub fn cluster(&self) -> Result<Value, KubeconfigError> {
+        let cluster = self.find("cluster", &self.clusters, &self.current()?.cluster)?;
+        let authority = STANDARD.encode(self.authority_pem(cluster)?.unwrap_or_default());
+        Ok(json!({"server": cluster.server, "certificate-authority-data": authority}))
+    }
+
+    /// For the current context, whether that has a `token`, a `tokenFile` or an `exec` plugin. Those two are first used
+    /// by the first request.
+    pub fn client(&self, config: Config) -> Result<Client, KubeconfigError> {
+        let no_credential = || self.unusable("its context has no credential; run `orchctl login`".into());
+        let name = &self.current()?.user;
+        if name.is_empty() {
+            return Err(no_credential());
+        }
+        let user = self.user(name)?;
+        let credential = match (&user.token_file, &user.token, &user.exec) {
+            (Some(file), ..) => Ok(Credential::renewed_from(Source::File(self.nearby(file)))),
+            (_, Some(token), _) if !token.is_empty() => Credential::fixed(token),
+            (.., Some(plugin)) => {
+                let mut plugin = plugin.clone();
+                // A bare name is looked up in $PATH.
+                if plugin.command.components().count() > 1 {
+                    plugin.command = self.nearby(&plugin.command);
+                }
+                let cluster = self.cluster()?;
+                Ok(Credential::renewed_from(Source::Plugin { plugin, cluster }))
+            }
+            _ => return Err(no_credential()),
+        };
+        let client = credential.and_then(|credential| Client::with_credential(config, credential));
+        client.map_err(|error| self.unusable(error.to_string()))
+    }
+
+    fn nearby(&self, file: &Path) -> PathBuf {
+        self.path.with_file_name("").join(file)
+    }
+
+    fn user(&self, name: &str) -> Result<&User, KubeconfigError> {
+        self.find("user", self.users.as_deref().unwrap_or_default(), name)
+    }
+
     /// The token of the current context.
     pub fn token(&self) -> Result<&str, KubeconfigError> {
         self.token_of(&self.current_context)
@@ -134,7 +196,7 @@ impl Kubeconfig {
 
     pub fn token_of(&self, context: &str) -> Result<&str, KubeconfigError> {
         let user = &self.find("context", &self.contexts, context)?.user;
-        let token = self.find("user", &self.users, user)?.token.as_deref();
+        let token = self.user(user)?.token.as_deref();
         token.ok_or_else(|| self.unusable(format!("user {user:?} has no token")))
     }
 

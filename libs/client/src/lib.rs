@@ -2,6 +2,7 @@
 
 mod client;
 mod connection;
+mod credential;
 mod error;
 mod feed;
 mod identity;

@@ -21,6 +21,8 @@ const OWN_NODE: &str = "admin operator node";
 const TABLE: &[(Route, &str)] = &[
     (Route::Health, ANYONE),
     (Route::Readiness, ANYONE),
+    (Route::SignOnOffer, ANYONE),
+    (Route::SignOnStep, ANYONE),
     (Route::Discovery, KNOWN),
     (Route::ReviewAccess, KNOWN),
     (Route::ReviewRules, KNOWN),

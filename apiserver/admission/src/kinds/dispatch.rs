@@ -9,7 +9,9 @@ use orch_state::{Entry, State, fence_key, store_key, unknown};
 use crate::built_in::is_permanent;
 use crate::context::{Context, stamp};
 use crate::disposition::Disposition;
-use crate::kinds::{allocation, disks, endpoints, folders, identities, identity_provider, mistakes, namespace, node, templates};
+use crate::kinds::{
+    allocation, disks, endpoints, folders, identities, identity_provider, mistakes, namespace, node, templates,
+};
 
 /// Adjusts the object that a write would leave, and says whether it is stored or removed.
 pub(crate) fn settle(

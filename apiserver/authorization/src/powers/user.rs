@@ -21,7 +21,10 @@ pub(crate) struct RestrictedUser<'a> {
 impl<'a> RestrictedUser<'a> {
     /// None for who has every power. A controller only carries out what a user was allowed to ask for.
     pub(crate) fn of(state: &'a State, caller: &'a Identity, kind: Kind, key: &'a ObjectKey) -> Option<Self> {
-        if !matches!(caller, Identity::User { .. } | Identity::Person(_) | Identity::Workload(_)) {
+        if !matches!(
+            caller,
+            Identity::User { .. } | Identity::Person(_) | Identity::Workload(_)
+        ) {
             return None;
         }
         let has_all = state.grants.allow(caller, Some(&key.namespace), Verb::Use, "*");
@@ -199,10 +202,7 @@ impl<'a> RestrictedUser<'a> {
     }
 
     fn has_power(&self, PowerUse { power, name }: &PowerUse) -> bool {
-        let mut rules = self
-            .state
-            .grants
-            .rules(&self.user.to_string(), Some(&self.key.namespace));
+        let mut rules = self.state.grants.rules(self.user, Some(&self.key.namespace));
         rules.any(|rule| rule.covers_named(Verb::Use, power.resource(), name))
     }
 

@@ -10,7 +10,7 @@ pub(crate) fn first_lacking(
     namespace: Option<&str>,
     rules: &[Rule],
 ) -> Option<String> {
-    let held = Vec::from_iter(state.grants.rules(&caller.to_string(), namespace));
+    let held = Vec::from_iter(state.grants.rules(caller, namespace));
     let mut wanted = rules.iter().flat_map(|rule| {
         let names = rule.resource_names.iter().map(String::as_str);
         let names = names.chain(rule.resource_names.is_empty().then_some(""));

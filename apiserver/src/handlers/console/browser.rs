@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use http::Method;
 use http::request::Parts;
+use http::uri::Authority;
 use orch_api::{Reason, Status};
 use orch_console::Fields;
 
@@ -33,12 +34,31 @@ impl Browser {
         self.head.extensions.get::<WithoutTls>().is_none()
     }
 
+    pub(super) fn query(&self) -> &str {
+        self.head.uri.query().unwrap_or_default()
+    }
+
+    fn host(&self) -> Option<&str> {
+        let header = || self.head.headers.get("host")?.to_str().ok();
+        self.head.uri.authority().map(Authority::as_str).or_else(header)
+    }
+
+    /// Where the browser believes the console to be.
+    pub(super) fn origin(&self) -> Result<String, Status> {
+        let host = self
+            .host()
+            .filter(|host| host.len() <= 260 && host.parse::<Authority>().is_ok());
+        let host = host.ok_or_else(|| Status::new(Reason::BadRequest, "the request names no host"))?;
+        let scheme = if self.has_tls() { "https" } else { "http" };
+        Ok(format!("{scheme}://{host}"))
+    }
+
     /// The form of a POST, or else the query.
     pub(super) async fn fields<const LIMIT: usize>(&self, body: Body) -> Result<Fields, Status> {
         if self.is_form() {
             Ok(Fields::parse(&LimitedBody::<LIMIT>(body).bytes().await?))
         } else {
-            Ok(Fields::parse(self.head.uri.query().unwrap_or_default().as_bytes()))
+            Ok(Fields::parse(self.query().as_bytes()))
         }
     }
 
@@ -50,12 +70,7 @@ impl Browser {
                 .get(name)
                 .map(|value| value.to_str().unwrap_or_default())
         };
-        let host = self
-            .head
-            .uri
-            .authority()
-            .map(|authority| authority.as_str())
-            .or(header("host"));
+        let host = self.host();
         let is_own = match (header("sec-fetch-site"), header("origin")) {
             (Some(site), _) => site == "same-origin",
             (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, from)| Some(from) == host),

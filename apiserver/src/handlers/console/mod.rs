@@ -5,6 +5,7 @@ mod cookies;
 mod host;
 mod serve;
 mod sign_in;
+mod sign_on;
 mod state;
 
 pub(crate) use self::cookies::SessionCookies;

@@ -9,13 +9,13 @@ use http::StatusCode;
 use hyper::body::Body as _;
 use orch_api::{Reason, Status};
 use orch_authorization::check_credential;
-use orch_console::{Fields, PageContext, ROOT, SIGN_IN, SIGN_OUT, asset, harden, sign_in_page, unavailable_page};
+use orch_console::{CALLBACK, Fields, PageContext, ROOT, SIGN_IN, SIGN_ON, SIGN_OUT, asset, harden, unavailable_page};
 use tracing::Instrument;
 
 use super::browser::Browser;
 use super::host::SessionHost;
-use super::sign_in;
 use super::state::Console;
+use super::{sign_in, sign_on};
 use crate::request::request_span;
 use crate::trust::Ticket;
 
@@ -44,11 +44,14 @@ async fn answer(console: &Console, request: Request) -> Result<Response, Status>
     if browser.is_form() {
         browser.check_origin()?;
     }
-    if path == SIGN_IN {
-        return sign_in::serve(console, &browser, body).await;
+    match path {
+        SIGN_IN => return sign_in::serve(console, &browser, body).await,
+        SIGN_ON if !browser.is_form() => return sign_on::begin(console, &browser).await,
+        CALLBACK if !browser.is_form() => return Ok(sign_on::finish(console, &browser).await),
+        _ => {}
     }
     let Some(session) = console.cookies.session(&browser) else {
-        return Ok(ask_to_sign_in(&browser, None));
+        return Ok(ask_to_sign_in(console, &browser, None));
     };
     let span = request_span(&browser.head.method, "Console", &session.identity);
     answer_in_session(console, &browser, session, body)
@@ -78,8 +81,10 @@ async fn answer_in_session(
     let _permits = limits.level_of(&session.identity).admit(&user, body_bytes).await?;
     // A page shows every write that came before it, and a revocation is one of them.
     reader.catch_up().await?;
-    if let Err(revoked) = check_credential(&reader.state(), &session.identity) {
+    let standing = check_credential(&reader.state(), &session.identity);
+    if let Err(revoked) = standing {
         return Ok(ask_to_sign_in(
+            console,
             browser,
             Some(&format!("You were signed out: {revoked}.")),
         ));
@@ -108,10 +113,10 @@ async fn answer_in_session(
     Ok(orch_console::serve(context).await)
 }
 
-fn ask_to_sign_in(browser: &Browser, why: Option<&str>) -> Response {
+fn ask_to_sign_in(console: &Console, browser: &Browser, why: Option<&str>) -> Response {
     let next = match browser.head.uri.path_and_query() {
         Some(page) if !browser.is_form() => page.as_str(),
         _ => ROOT,
     };
-    sign_in_page(StatusCode::UNAUTHORIZED, next, why)
+    sign_in::page(console, StatusCode::UNAUTHORIZED, next, why)
 }

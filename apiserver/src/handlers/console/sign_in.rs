@@ -1,4 +1,4 @@
-//! The two ways to start a session: a link that works once, and a pasted token.
+//! Two ways to start a session: a link that works once, and a pasted token.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use orch_api::wire::Write;
 use orch_api::wire::sign_in::SignInLink;
 use orch_api::{Cluster, Event, EventType, Identity, Kind, Member, Reason, Status, Time};
 use orch_authorization::check_credential;
-use orch_console::{ROOT, SIGN_IN, sign_in_page};
+use orch_console::{Fields, ROOT, SIGN_IN, sign_in_page};
 use orch_state::Filter;
 
 use super::browser::Browser;
@@ -20,11 +20,11 @@ use super::state::Console;
 use crate::limits::Connection;
 use crate::request::{Caller, parse};
 use crate::response::{Reply, json};
-use crate::trust::{Purpose, Ticket};
+use crate::trust::{Purpose, Ticket, Tokens};
 
 /// Far less than an event is kept, as its event is what stops a link from working twice.
 const LINK_LIFETIME: Duration = Duration::from_secs(5 * 60);
-const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
+pub(super) const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// Even a viewer can cause these events, and each is kept for an hour.
 const MOST_LINKS_PER_USER: usize = 500;
 const FORM_BYTES: usize = 16 << 10;
@@ -45,9 +45,7 @@ pub(crate) async fn link(
 
 pub(super) async fn serve(console: &Console, browser: &Browser, body: Body) -> Result<Response, Status> {
     let fields = browser.fields::<FORM_BYTES>(body).await?;
-    let next = Some(fields.text("next"))
-        .filter(|next| is_console_page(next))
-        .unwrap_or(ROOT);
+    let next = next_page(&fields);
     let identity = match fields.text("link") {
         _ if browser.is_form() => {
             let token = fields.text("token").trim();
@@ -57,18 +55,29 @@ pub(super) async fn serve(console: &Console, browser: &Browser, body: Body) -> R
                 .await
                 .map(|claims| claims.identity)
         }
-        "" => return Ok(sign_in_page(StatusCode::OK, next, None)),
+        "" => return Ok(page(console, StatusCode::OK, next, None)),
         link => redeem(console, browser, link).await,
     };
     match identity.and_then(|identity| Ticket::new(&console.reader.state(), identity, SESSION_LIFETIME)) {
         Ok(session) => Ok(console.cookies.redirect(browser, next, Some(&session))),
-        Err(refusal) if matches!(refusal.reason, Reason::Unauthorized | Reason::Forbidden) => Ok(sign_in_page(
+        Err(refusal) if matches!(refusal.reason, Reason::Unauthorized | Reason::Forbidden) => Ok(page(
+            console,
             StatusCode::UNAUTHORIZED,
             next,
             Some(&format!("You are not signed in: {refusal}.")),
         )),
         Err(status) => Err(status),
     }
+}
+
+pub(super) fn page(console: &Console, code: StatusCode, next: &str, refusal: Option<&str>) -> Response {
+    sign_in_page(code, next, refusal, &console.flow.offered())
+}
+
+pub(super) fn next_page(fields: &Fields) -> &str {
+    Some(fields.text("next"))
+        .filter(|next| is_console_page(next))
+        .unwrap_or(ROOT)
 }
 
 fn is_console_page(path: &str) -> bool {
@@ -86,7 +95,14 @@ async fn redeem(console: &Console, browser: &Browser, sealed: &str) -> Result<Id
     // The token may have been made or revoked through another server just now.
     console.reader.catch_up().await?;
     check_credential(&console.reader.state(), &identity)?;
-    let stem = format!("sign-in.{identity}.");
+    let stem = match &identity {
+        // Its name cannot be part of an event's.
+        Identity::Person(_) => format!(
+            "sign-on.{:.32}.",
+            Tokens::hash_of(&identity.to_string()).replace(':', "-")
+        ),
+        _ => format!("sign-in.{identity}."),
+    };
     let events = Filter::all(Kind::Event).with("involvedObject.name", Cluster::NAME);
     // Another user's name may begin with this one's.
     let is_own = |name: &str| name.strip_prefix(&stem).is_some_and(|id| !id.contains('.'));

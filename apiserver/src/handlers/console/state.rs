@@ -9,6 +9,7 @@ use crate::ingress::Survey;
 use crate::limits::Limits;
 use crate::plain_console::PlainConsole;
 use crate::reader::Reader;
+use crate::sign_on::Flow;
 use crate::trust::{Authenticator, Tokens};
 use crate::writer::Writer;
 
@@ -17,6 +18,7 @@ pub(crate) struct Console {
     /// Only for the events that record a sign-in. What a user writes goes through the API.
     pub(crate) writer: Arc<Writer>,
     pub(crate) authenticator: Arc<Authenticator>,
+    pub(crate) flow: Arc<Flow>,
     pub(crate) tokens: Arc<Tokens>,
     pub(crate) limits: Arc<Limits>,
     pub(crate) cookies: SessionCookies,
