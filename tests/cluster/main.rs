@@ -47,3 +47,4 @@ mod teams;
 mod upgrades;
 mod volumes;
 mod watches;
+mod workload_identity;

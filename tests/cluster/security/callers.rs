@@ -48,7 +48,7 @@ pub(crate) async fn bearer(cluster: &Cluster, words: &str) -> String {
     cluster.orchctl(&arguments).await.trim().into()
 }
 
-pub(super) async fn user(cluster: &Cluster, words: &str) -> Client {
+pub(crate) async fn user(cluster: &Cluster, words: &str) -> Client {
     cluster.admin.with_token(&bearer(cluster, words).await).unwrap()
 }
 
@@ -76,7 +76,7 @@ pub(super) async fn enrol(joiner: &Client, name: &str) -> Result<NodeCredential,
 }
 
 /// A node that has no agent.
-pub(super) async fn node(cluster: &Cluster, name: &str) -> (Client, Uid) {
+pub(crate) async fn node(cluster: &Cluster, name: &str) -> (Client, Uid) {
     let credential = enrol(&joiner(cluster, &join_token(&cluster.servers[0])), name)
         .await
         .unwrap();
@@ -86,7 +86,7 @@ pub(super) async fn node(cluster: &Cluster, name: &str) -> (Client, Uid) {
     )
 }
 
-pub(super) async fn watch(client: &Client, kind: Kind, key: &ObjectKey) -> Result<Response, ClientError> {
+pub(crate) async fn watch(client: &Client, kind: Kind, key: &ObjectKey) -> Result<Response, ClientError> {
     let by_name = if key.name.is_empty() {
         String::new()
     } else {
@@ -97,7 +97,7 @@ pub(super) async fn watch(client: &Client, kind: Kind, key: &ObjectKey) -> Resul
 }
 
 /// Sooner than the idle bookmark at 20 s, which would also end a watch that has lost its right.
-pub(super) async fn ends(mut stream: Response) {
+pub(crate) async fn ends(mut stream: Response) {
     let draining = async { while stream.chunk().await.is_ok_and(|chunk| chunk.is_some()) {} };
     tokio::time::timeout(seconds(15), draining)
         .await

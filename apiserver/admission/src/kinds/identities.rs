@@ -28,7 +28,7 @@ pub(crate) fn launched_by(state: &State, caller: &Identity, old: Option<&Object>
         Some(Object::Job(old))
             if job.spec
                 == (JobSpec {
-                    stopped: true,
+                    stopped: job.spec.stopped,
                     ..old.spec.clone()
                 }) =>
         {
