@@ -40,6 +40,7 @@ mod security;
 mod separate_processes;
 mod shared_etcd;
 mod sharing;
+mod sign_on;
 mod snapshots;
 mod stuck;
 mod task_life;

@@ -37,7 +37,7 @@ pub(crate) fn end_grants(
     let kind = new.kind();
     let name = new.metadata().name.as_str();
     let tokens = Filter::all(Kind::Token);
-    if !matches!(kind, Kind::Token | Kind::Namespace) {
+    if !matches!(kind, Kind::Token | Kind::IdentityProvider | Kind::Namespace) {
         return Ok(disposition);
     }
     let jobs = Workload::users_in(name);

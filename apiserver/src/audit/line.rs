@@ -20,7 +20,7 @@ pub(crate) struct Line {
     #[schemars(with = "String")]
     pub(crate) user: Text,
     /// What an identity provider knows the user by, where its name is another claim.
-    #[serde(skip_serializing_if = "Text::is_empty")]
+    #[serde(default, skip_serializing_if = "Text::is_empty")]
     #[schemars(with = "String", extend("x-since" = V0_2))]
     pub(crate) subject: Text,
     pub(crate) address: IpAddr,

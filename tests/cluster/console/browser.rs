@@ -106,7 +106,7 @@ impl Browser {
     }
 
     /// Waits until a visible match has this text.
-    pub(super) async fn shows(&self, selector: &str, text: &str) {
+    pub(crate) async fn shows(&self, selector: &str, text: &str) {
         let selector = json!(selector);
         let text = json!(text);
         let test = format!("it => it.checkVisibility() && it.innerText.includes({text})");
@@ -119,7 +119,7 @@ impl Browser {
             .await
     }
 
-    pub(super) async fn click(&self, selector: &str) {
+    pub(crate) async fn click(&self, selector: &str) {
         self.shows(selector, "").await;
         let found = self
             .command("/element", json!({"using": "css selector", "value": selector}))
@@ -130,7 +130,7 @@ impl Browser {
     }
 
     /// Opens the dialog of the button whose id starts so, and agrees.
-    pub(super) async fn confirm(&self, id: &str) {
+    pub(crate) async fn confirm(&self, id: &str) {
         self.click(&format!("[id^=ask-{id}]")).await;
         self.click(":popover-open .primary").await;
     }
@@ -164,7 +164,7 @@ impl Browser {
     }
 
     /// Scripts' errors and breaches of the content security policy, since the last call.
-    pub(super) async fn complaints(&self) -> Vec<Value> {
+    pub(crate) async fn complaints(&self) -> Vec<Value> {
         let Ok(Value::Array(mut entries)) = self.command("/se/log", json!({"type": "browser"})).await else {
             panic!("the browser has no log")
         };

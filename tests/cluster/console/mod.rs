@@ -6,7 +6,7 @@ mod journeys;
 mod lists;
 mod routes;
 mod sessions;
-mod visitor;
+pub(crate) mod visitor;
 
 use crate::harness::*;
 

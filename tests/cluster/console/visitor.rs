@@ -8,15 +8,15 @@ use tokio::net::TcpStream;
 use crate::harness::*;
 use crate::security::callers::{authority, bearer, dial};
 
-pub(super) struct Answer {
-    pub(super) code: u16,
+pub(crate) struct Answer {
+    pub(crate) code: u16,
     head: String,
     /// Empty unless the answer gave its length.
     pub(super) body: String,
 }
 
 impl Answer {
-    pub(super) fn header(&self, name: &str) -> &str {
+    pub(crate) fn header(&self, name: &str) -> &str {
         let mut headers = self.head.lines().filter_map(|line| line.split_once(':'));
         headers
             .find(|(key, _)| key.eq_ignore_ascii_case(name))
@@ -36,7 +36,7 @@ impl Answer {
     }
 
     #[track_caller]
-    pub(super) fn expect(&self, code: u16, text: &str) {
+    pub(crate) fn expect(&self, code: u16, text: &str) {
         assert!(
             self.code == code && self.body.contains(text),
             "expected {code} {text:?}: {}{}",
@@ -47,7 +47,7 @@ impl Answer {
 }
 
 /// `start` is the method and the path, and each of `headers` ends with a line break.
-pub(super) async fn exchange(
+pub(crate) async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     start: &str,
     headers: &str,
@@ -78,15 +78,15 @@ pub(super) async fn exchange(
 }
 
 #[derive(Clone)]
-pub(super) struct Visitor {
-    pub(super) address: SocketAddr,
+pub(crate) struct Visitor {
+    pub(crate) address: SocketAddr,
     /// None for plain HTTP.
     pub(super) authority: Option<Vec<u8>>,
-    pub(super) cookie: String,
+    pub(crate) cookie: String,
 }
 
 impl Visitor {
-    pub(super) fn of(server: &Server) -> Self {
+    pub(crate) fn of(server: &Server) -> Self {
         Self {
             address: server.address,
             authority: Some(authority(server)),
@@ -120,7 +120,7 @@ impl Visitor {
         }
     }
 
-    pub(super) async fn get(&self, path: &str) -> Answer {
+    pub(crate) async fn get(&self, path: &str) -> Answer {
         self.send(&format!("GET {path}"), "", &[]).await
     }
 
@@ -136,7 +136,7 @@ impl Visitor {
     }
 
     /// Opens the path of a sign-in link on this visitor's server.
-    pub(super) async fn follow(&mut self, link: &str) -> Answer {
+    pub(crate) async fn follow(&mut self, link: &str) -> Answer {
         let answer = self.get(&link[link.find("/ui/").unwrap()..]).await;
         self.keep_cookie(answer)
     }

@@ -89,6 +89,17 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
             ),
             "services[0].routes: needs",
         ),
+        (
+            object(
+                "IdentityProvider",
+                json!({"spec": {"issuer": cluster.servers[0].url().to_string(), "clientId": "orch"}}),
+            ),
+            "kind: IdentityProvider needs",
+        ),
+        (
+            object("RoleBinding", json!({"role": "viewer", "groups": ["corp:shop"]})),
+            "groups: needs",
+        ),
         (object("Certificate", json!({})), "kind: Certificate needs"),
         (job("field", json!({"specimen": "x"})), "spec.groups[0].specimen: needs"),
         (
