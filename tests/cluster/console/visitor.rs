@@ -95,7 +95,7 @@ impl Visitor {
     }
 
     /// Signed in with a new token. The words are those that follow `orchctl token create`.
-    pub(super) async fn named(cluster: &Cluster, words: &str) -> Self {
+    pub(crate) async fn named(cluster: &Cluster, words: &str) -> Self {
         let mut visitor = Self::of(&cluster.servers[0]);
         visitor.paste(&bearer(cluster, words).await).await.expect(303, "");
         visitor

@@ -8,6 +8,7 @@ use ring::signature::KeyPair;
 
 use super::puppet::{Health, jwt, key_pair, now, signed};
 use super::*;
+use crate::console::visitor::Visitor;
 
 #[tokio::test]
 async fn a_token_that_is_wrong_in_any_way_is_refused_with_the_cause() {
@@ -95,6 +96,8 @@ async fn with_the_provider_away_the_administrator_and_those_signed_in_go_on() {
     );
     assert!(!doctor.exit().await.success());
     has(&doctor.output(), "problem  sign-on      the IdentityProvider corp");
+    let viewer = Visitor::named(&cluster, "viewer --role viewer -A").await;
+    viewer.get("/ui").await.expect(200, "answers 502");
     jobs(&ann).await.unwrap();
 
     // The keys also outlast the server, whose start does not wait for the provider.

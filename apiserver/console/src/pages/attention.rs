@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use orch_api::wire::ingress::{Overview, RouteStatus};
-use orch_api::{Kind, Lease, Member, NodePhase, Time, WaitReason};
+use orch_api::{IdentityProvider, Kind, Lease, Member, NodePhase, Time, WaitReason};
 use orch_diagnosis::routes::remarks;
 use orch_state::Filter;
 
@@ -51,6 +51,7 @@ pub(super) fn section(
     let volumes = context.summaries::<VolumeSummary>().unwrap_or_default();
     let groups = [
         Group::new(controllers(context), paths::CONTROL_PLANE, "member"),
+        Group::new(identity_providers(context), paths::CONTROL_PLANE, "provider"),
         Group::new(
             nodes.iter().filter_map(|node| of_node(node)).collect(),
             paths::NODES,
@@ -157,6 +158,19 @@ fn of_volume(VolumeSummary { key, volume, state, .. }: &VolumeSummary) -> Option
         link: paths::filtered(paths::VOLUMES, &key.to_string()),
         detail: prose(&volume.status.message),
     })
+}
+
+fn identity_providers(context: &PageContext) -> Vec<Concern> {
+    let concern = |provider: &IdentityProvider| {
+        Some(Concern {
+            state: Tone::Bad.says("Broken sign-on"),
+            subject: provider.metadata.name.to_string(),
+            link: paths::CONTROL_PLANE.into(),
+            detail: html! { (provider.problem()?) },
+        })
+    };
+    let providers = context.list(&Filter::all(Kind::IdentityProvider)).unwrap_or_default();
+    providers.iter().filter_map(concern).collect()
 }
 
 fn controllers(context: &PageContext) -> Vec<Concern> {

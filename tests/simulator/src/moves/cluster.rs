@@ -137,6 +137,10 @@ pub(super) fn use_what_is_new(world: &mut World, key: &ObjectKey, random: &mut R
     let mut body = json!(job);
     let group = &mut body["spec"]["groups"][0];
     match random.u8(..5) {
+        0 if is_batch => {
+            let binding = json!({"role": "viewer", "groups": ["corp:shop"]});
+            return create(world, Kind::RoleBinding, key.clone(), binding);
+        }
         0 => return create(world, Kind::Specimen, key.clone(), json!({})),
         1 => group["specimenNote"] = "x".into(),
         2 if !is_batch => group["update"]["healthCheck"] = NEW.into(),
