@@ -23,6 +23,13 @@ pub(crate) fn monotonic() -> Duration {
     ORIGIN.elapsed()
 }
 
+/// Unlike [`monotonic`], it goes on across a restart of the agent, and while the machine is suspended.
+pub(crate) fn since_boot() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::Boottime)
+        .try_into()
+        .unwrap_or_default()
+}
+
 /// The instant at which [`monotonic`] gives this.
 pub(crate) fn instant_of(monotonic: Duration) -> Instant {
     *ORIGIN + monotonic

@@ -33,8 +33,8 @@ pub(crate) struct Entry {
 /// One agent, during one boot of the machine.
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Owner {
-    boot: String,
+pub(crate) struct Owner {
+    pub boot: String,
     node: NodeName,
     data_dir: String,
 }
@@ -42,7 +42,7 @@ struct Owner {
 pub(crate) struct Inventory {
     /// None if it cannot be used. It is kept open and locked, which keeps systemd from cleaning it out of `/tmp`.
     folder: Option<(PathBuf, File)>,
-    owner: Owner,
+    pub owner: Owner,
 }
 
 impl From<Entry> for InventoryEntry {
@@ -105,6 +105,11 @@ impl Inventory {
             }
         }
         (inventory, own)
+    }
+
+    /// It outlasts the agent and its data folder, and is open to no other user. For root it is in memory.
+    pub(crate) fn private_folder(&self) -> Option<&Path> {
+        self.folder.as_ref()?.0.parent()
     }
 
     fn file(&self, allocation: Uid) -> Option<PathBuf> {

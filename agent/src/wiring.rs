@@ -28,6 +28,7 @@ use crate::state::{State, Stored};
 use crate::table::SharedTable;
 use crate::templates::Sources;
 use crate::tenancy::{ServedNamespaces, stored_namespaces};
+use crate::vault::Wallets;
 use crate::versions::Versions;
 use crate::volumes::{self, VolumeListing, Volumes};
 use crate::{inspect, sweep};
@@ -139,6 +140,13 @@ impl Parts {
             namespaces: namespaces.clone(),
             sessions: sessions.subscribe(),
         };
+        let wallets = Wallets::new(
+            inventory.private_folder().unwrap_or(folders.root()).join("wallets"),
+            inventory.owner.clone(),
+            sessions.subscribe(),
+            table.clone(),
+            spawner.clone(),
+        );
         let services = Arc::new(Services {
             machine: Arc::new(machine.facts(folders.allocations())),
             docker_config: machine.host.docker_config.clone(),
@@ -148,6 +156,7 @@ impl Parts {
             table,
             state,
             inventory,
+            wallets,
             namespaces,
             folders: folders.clone(),
             drivers: Arc::new(drivers),
@@ -186,6 +195,7 @@ impl Parts {
             found,
             inventoried,
         } = self;
+        services.wallets.resume();
         allocation::resume(&services, stored, found, inventoried).await;
 
         let Services {

@@ -42,6 +42,7 @@ mod text;
 mod token;
 mod top;
 mod ui;
+mod vault;
 mod volume;
 mod wait;
 mod watch;

@@ -46,6 +46,7 @@ mod stuck;
 mod task_life;
 mod teams;
 mod upgrades;
+mod vault;
 mod volumes;
 mod watches;
 mod workload_identity;

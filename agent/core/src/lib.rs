@@ -6,6 +6,7 @@
 //! - [`node`] decides for the node as a whole: what to resume, what to clear away, and what to tell the cluster.
 //! - [`inputs`] decides what a task is given of its secrets and config maps, and [`volumes`] what becomes of its data.
 //! - [`network`] decides which address an allocation has, and where a service's connections go.
+//! - [`vault`] decides when a task's tokens and leases are renewed, replaced and revoked.
 
 mod assignment;
 mod attempt;
@@ -22,6 +23,7 @@ mod scope;
 mod signal;
 mod table;
 mod text;
+pub mod vault;
 mod version;
 pub mod volumes;
 mod workload;
@@ -45,4 +47,4 @@ pub use signal::{Signal, UnknownSignal};
 pub use table::{AllocationTable, Arrival, Change, ClusterView, DueReport, Effects, Row, Update};
 pub use text::shorten;
 pub use version::{Fetch, Version, VersionKey};
-pub use workload::{Workload, has_inputs};
+pub use workload::{Workload, has_inputs, with_token_file};

@@ -1,9 +1,10 @@
 //! An allocation with one version of its group.
 
+use std::borrow::Cow;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use orch_api::{Bug, Group, JobType, Node, Task, Uid};
+use orch_api::{Bug, ChangeAction, Group, JobType, Node, Task, TaskVault, Template, Uid};
 
 use crate::assignment::Assignment;
 use crate::driver::Capabilities;
@@ -80,5 +81,21 @@ impl Workload {
 
 /// Whether a task reads secrets, config maps or services.
 pub fn has_inputs(task: &Task) -> bool {
-    !task.templates.is_empty() || !task.env_from.is_empty()
+    !task.templates.is_empty() || !task.env_from.is_empty() || task.identity.is_some() || task.vault.is_some()
+}
+
+/// The task with one more template, last, through which its Vault token comes and changes as any other input does.
+pub fn with_token_file(task: &Task, is_batch: bool) -> Cow<'_, Task> {
+    let mut whole = Cow::Borrowed(task);
+    if let Some(vault) = &task.vault {
+        let mut on_change = vault.on_change.clone();
+        on_change.action = on_change.action.or(is_batch.then_some(ChangeAction::None));
+        whole.to_mut().templates.push(Template {
+            destination: TaskVault::TOKEN_FILE.into(),
+            data: "{{ vaultToken }}".into(),
+            on_change,
+            ..Template::default()
+        });
+    }
+    whole
 }

@@ -34,6 +34,14 @@ pub(super) async fn follow(
         Some(inputs) => inputs,
         None => Box::pin(adopt_inputs(context, task)).await,
     };
+    let failing = |cause| {
+        let message = format!(
+            "task {} keeps its identity, which will run out: {cause}",
+            context.task(task).name
+        );
+        context.record_event(Warning, "IdentityStale", &message);
+    };
+    let mut identity = inputs.identity.take().map(|file| Box::pin(file.keep_renewed(failing)));
     let mut agenda = ChangeAgenda::new(task);
     let mut running = FuturesUnordered::new();
     loop {
@@ -57,6 +65,7 @@ pub(super) async fn follow(
             }
             Some((outcome, action)) = running.next() => agenda.acted(&action, outcome),
             Ok(()) = cues.changed() => {}
+            Some(never) = OptionFuture::from(identity.as_mut()) => match never {},
         }
         if let Some(event) = agenda.take_due_report(monotonic()) {
             context.send(event);
@@ -93,7 +102,8 @@ async fn act(context: &Context, task: usize, attempt: &TaskId, on_change: &OnCha
     let name = &context.task(task).name;
     let outcome = match (on_change.action(), on_change.signal.map(Signal::from)) {
         (ChangeAction::Restart, _) => {
-            context.send_durably(Event::RestartRequired { task }).await;
+            let at_once = on_change.at_once;
+            context.send_durably(Event::RestartRequired { task, at_once }).await;
             return Ok(());
         }
         (ChangeAction::Signal, Some(signal)) => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orch_agent_core::{Event, Preparation, Prepare, has_inputs};
+use orch_agent_core::{Event, Preparation, Prepare, has_inputs, with_token_file};
 use orch_api::{Artifact, EventType, FolderUse, Mount, ObjectKey, Task};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -14,6 +14,7 @@ use crate::artifacts::fetch_artifacts;
 use crate::causes::{RetryLog, chain};
 use crate::confined::Confined;
 use crate::drivers::DriverError;
+use crate::identity::Claimant;
 use crate::local::{self, Claim};
 use crate::templates::{Subject, TaskInputs, Variables};
 
@@ -261,7 +262,8 @@ async fn open_folder(context: &Context, index: usize) -> Result<Confined, Driver
 }
 
 fn inputs(context: &Context, index: usize, folder: Confined) -> TaskInputs {
-    let mut task = context.task(index).clone();
+    let is_batch = context.job_type().is_batch();
+    let mut task = with_token_file(context.task(index), is_batch).into_owned();
     let scope = context.scope(Some(&task));
     for template in &mut task.templates {
         template.destination = scope.fill_own_path(&template.destination);
@@ -270,12 +272,17 @@ fn inputs(context: &Context, index: usize, folder: Confined) -> TaskInputs {
         mount.file = scope.fill_own_path(&mount.file);
     }
     let subject = Subject {
-        cluster_id: context.assignment.cluster_id,
-        namespace: context.assignment.key.namespace.clone(),
-        is_batch: context.job_type().is_batch(),
+        claimant: Claimant {
+            cluster_id: context.assignment.cluster_id,
+            allocation: context.uid(),
+            key: context.assignment.key.clone(),
+            task: task.name.clone(),
+        },
+        is_batch,
         environment: launch::environment(&scope, &task),
         task,
         folder,
     };
-    TaskInputs::new(context.services.sources.clone(), subject)
+    let services = &context.services;
+    TaskInputs::new(services.sources.clone(), &services.wallets, &services.sessions, subject)
 }

@@ -19,6 +19,7 @@ use crate::state::State;
 use crate::table::SharedTable;
 use crate::templates::Sources;
 use crate::tenancy::ServedNamespaces;
+use crate::vault::Wallets;
 use crate::versions::Versions;
 use crate::volumes::Volumes;
 
@@ -38,6 +39,7 @@ pub(crate) struct Services {
     pub sessions: Sessions,
     pub versions: Arc<Versions>,
     pub sources: Arc<Sources>,
+    pub wallets: Wallets,
     pub volumes: Arc<Volumes>,
     pub local_volumes: Arc<LocalVolumes>,
     pub spawner: Spawner,

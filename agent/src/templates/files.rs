@@ -41,3 +41,12 @@ pub(super) fn write(
     }
     outcome.map_err(failed)
 }
+
+/// For a file in `secrets/` that no template describes.
+pub(super) fn write_own(subject: &Subject, destination: &str, text: String) -> Result<(), InputError> {
+    let template = Template {
+        destination: destination.into(),
+        ..Template::default()
+    };
+    write(subject, &template, &Binary(text.into()), true)
+}

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use orch_agent_core::inputs::{Blocker, InputReader, ObjectsRead, Values};
+use orch_agent_core::vault::Query;
 use orch_api::{Binary, ChangeAction, Input, Kind, ObjectKey, Template};
 use orch_go_template::{ErrorKind, Host, Templates, Value};
 use tokio::sync::watch;
 
 use super::environment;
-
 use super::sources::{Content, Data, Reading, Source, SourceKind, Sources};
 use super::subject::Subject;
+use super::vault::{self, VaultReader};
 use crate::discovery::Instance;
 
 const MOST_SOURCES: usize = 100;
@@ -26,6 +27,8 @@ pub(super) struct Evaluation<'a> {
     pub required: &'a BTreeSet<String>,
     pub found: BTreeSet<String>,
     pub has_secrets: bool,
+    /// None for a task without `vault`.
+    pub vault: Option<VaultReader<'a>>,
 }
 
 struct Functions<'a, 'b> {
@@ -36,6 +39,8 @@ struct Functions<'a, 'b> {
     kept: &'a Values,
     values: Values,
     is_steady: bool,
+    /// It has read a variable of `envFrom`.
+    has_inherited: bool,
     blocker: Option<Blocker>,
 }
 
@@ -78,6 +83,7 @@ impl InputReader for Evaluation<'_> {
             kept,
             values: Values::new(),
             is_steady,
+            has_inherited: false,
             blocker: None,
         };
         let outcome = Templates::for_task(name, &template.data, &template.delimiters)
@@ -112,6 +118,9 @@ impl InputReader for Evaluation<'_> {
         if is_whole {
             self.subscriptions.retain(|source, _| self.read.contains_key(source));
         }
+        if let Some(vault) = self.vault {
+            vault.finish(is_whole);
+        }
         ObjectsRead {
             seen,
             found: self.found,
@@ -122,13 +131,11 @@ impl InputReader for Evaluation<'_> {
 
 impl Evaluation<'_> {
     fn content(&mut self, kind: SourceKind, name: &str, shown: &str) -> Result<Content, Blocker> {
-        let Subject {
-            cluster_id, namespace, ..
-        } = self.subject;
+        let claimant = &self.subject.claimant;
         let source = Source {
-            cluster_id: *cluster_id,
+            cluster_id: claimant.cluster_id,
             kind,
-            key: ObjectKey::new(namespace, name),
+            key: ObjectKey::new(&claimant.key.namespace, name),
         };
         if self.read.len() >= MOST_SOURCES && !self.read.contains_key(&source) {
             return Err(Blocker::Broken(format!(
@@ -172,6 +179,8 @@ impl Host for Functions<'_, '_> {
             "env" => (false, "takes a name"),
             "service" => (false, "takes a name, and any tags that an instance must have"),
             "secret" | "configMap" => (false, "takes a name, and perhaps a key"),
+            "vault" => (false, "takes a path, and any NAME=value to write there"),
+            "vaultToken" => (false, "takes nothing"),
             _ => (true, "takes a name, a key and a default"),
         };
         let (default, names) = match arguments.split_last() {
@@ -186,16 +195,15 @@ impl Host for Functions<'_, '_> {
         };
         let outcome = match (function, &names[..]) {
             ("env", [name]) => {
-                let value = self
-                    .evaluation
-                    .subject
-                    .environment
-                    .get(*name)
-                    .or_else(|| self.inherited.get(*name));
+                let own = self.evaluation.subject.environment.get(*name);
+                self.has_inherited |= own.is_none();
+                let value = own.or_else(|| self.inherited.get(*name));
                 Ok(value.map_or("", String::as_str).into())
             }
             ("service", [name, tags @ ..]) => self.service(name, tags),
-            ("env" | "service", _) => return Err(usage.into()),
+            ("vault", [path, parameters @ ..]) => self.vault(Some(vault::query(path, parameters)?), &names),
+            ("vaultToken", []) => self.vault(None, &[]),
+            ("env" | "service" | "vault" | "vaultToken", _) => return Err(usage.into()),
             // The API shows a node no others, and a computed name might itself be secret.
             (_, [name, ..]) if !self.is_written(name) => return Err("needs a name that is written in quotes".into()),
             (_, [name]) if !has_default => self.all(kind, name),
@@ -268,6 +276,19 @@ impl Functions<'_, '_> {
             )
         };
         value.ok_or_else(|| Blocker::MissingKey(missing()))
+    }
+
+    fn vault(&mut self, query: Option<Query>, words: &[&str]) -> Result<Value, Blocker> {
+        // Until this template has read a value, it has no secret to compute with.
+        let is_printable =
+            (self.values.is_empty() && !self.has_inherited) || words.iter().all(|word| self.is_written(word));
+        let Some(vault) = &mut self.evaluation.vault else {
+            return Err(Blocker::Broken(
+                "a template reads from Vault, and its task lacks `vault: {}`".into(),
+            ));
+        };
+        self.evaluation.has_secrets = true;
+        vault.read(query, is_printable, self.kept, &mut self.values)
     }
 
     fn service(&mut self, name: &str, tags: &[&str]) -> Result<Value, Blocker> {

@@ -7,12 +7,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orch_agent_core::inputs::{Blocker, Notice};
+use orch_api::TaskIdentity;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::identity::IdentityFile;
 use super::rendering::Rendering;
 use super::sources::Sources;
 use super::subject::{InputError, Subject, Variables};
+use crate::session::Sessions;
+use crate::vault::Wallets;
 
 /// How long a task that has run before waits for the API, before it starts with what it had.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -23,12 +27,23 @@ const WRITE_RETRY_DELAY: Duration = Duration::from_secs(5);
 pub(crate) struct TaskInputs {
     /// Locked by the thread that renders, so a call that is cancelled loses nothing.
     rendering: Arc<Mutex<Rendering>>,
+    /// For whoever follows the task to take, and keep renewed.
+    pub identity: Option<IdentityFile>,
+    subject: Arc<Subject>,
 }
 
 impl TaskInputs {
-    pub(crate) fn new(sources: Arc<Sources>, subject: Subject) -> Self {
+    pub(crate) fn new(sources: Arc<Sources>, wallets: &Wallets, sessions: &Sessions, subject: Subject) -> Self {
+        let vault = subject
+            .task
+            .vault
+            .as_ref()
+            .map(|vault| wallets.hold(&subject.claimant, &vault.role));
+        let subject = Arc::new(subject);
         Self {
-            rendering: Arc::new(Mutex::new(Rendering::new(sources, subject))),
+            rendering: Arc::new(Mutex::new(Rendering::new(sources, subject.clone(), vault))),
+            identity: IdentityFile::of(&subject, sessions),
+            subject,
         }
     }
 
@@ -41,8 +56,34 @@ impl TaskInputs {
         limit: Option<Duration>,
         mut waiting: impl FnMut(String),
     ) -> Result<Variables, InputError> {
-        let patient_until = Instant::now() + PATIENCE;
         let deadline = limit.map(|limit| Instant::now() + limit);
+        let mut variables = self.render(keeps, deadline, &mut waiting).await?;
+        // Last, or it could grow old while the task waits for something else.
+        if let Some(identity) = &mut self.identity {
+            identity.provide(deadline, waiting).await?;
+        }
+        if self
+            .subject
+            .task
+            .identity
+            .as_ref()
+            .is_some_and(TaskIdentity::is_for_api)
+        {
+            let path = self.subject.path_inside(TaskIdentity::KUBECONFIG);
+            for name in ["KUBECONFIG", "ORCH_KUBECONFIG"] {
+                variables.inherited.entry(name.into()).or_insert_with(|| path.clone());
+            }
+        }
+        Ok(variables)
+    }
+
+    async fn render(
+        &self,
+        keeps: bool,
+        deadline: Option<Instant>,
+        mut waiting: impl FnMut(String),
+    ) -> Result<Variables, InputError> {
+        let patient_until = Instant::now() + PATIENCE;
         loop {
             let is_patient = Instant::now() < patient_until;
             let blocker = match self.work(move |rendering| rendering.start(is_patient, keeps)).await?? {

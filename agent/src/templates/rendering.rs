@@ -3,31 +3,37 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use futures::FutureExt;
 use orch_agent_core::inputs::{Blocker, InputTracker, InputUpdate, Notice, SavedInputs, StartInputs};
+use orch_api::TaskVault;
 use tokio::sync::watch;
 
 use super::functions::Evaluation;
 use super::secrets_folder::{SECRETS, is_among_secrets, move_to_memory};
 use super::sources::{Reading, Source, Sources};
 use super::subject::{InputError, Subject, Variables};
+use super::vault::{self, VaultReader};
 use super::{environment, files, saved};
 use crate::causes::chain;
+use crate::vault::Holder;
 
 type Subscriptions = HashMap<Source, watch::Receiver<Reading>>;
 
 pub(super) struct Rendering {
     sources: Arc<Sources>,
-    subject: Subject,
+    subject: Arc<Subject>,
     subscriptions: Subscriptions,
+    vault: Option<Holder>,
     pub tracker: InputTracker,
     pub is_due: bool,
     pub has_failed_to_write: bool,
 }
 
 impl Rendering {
-    pub(super) fn new(sources: Arc<Sources>, subject: Subject) -> Self {
+    pub(super) fn new(sources: Arc<Sources>, subject: Arc<Subject>, vault: Option<Holder>) -> Self {
         Self {
             sources,
+            vault,
             tracker: InputTracker::new(subject.is_batch),
             subject,
             subscriptions: HashMap::new(),
@@ -38,11 +44,12 @@ impl Rendering {
 
     /// Waits until something that the last evaluation read has changed. Cancel-safe.
     pub(super) async fn news(&mut self) {
-        let changes: Vec<_> = self
+        let of_cluster = self
             .subscriptions
             .values_mut()
-            .map(|readings| Box::pin(readings.changed()))
-            .collect();
+            .map(|readings| readings.changed().boxed());
+        let of_vault = self.vault.iter_mut().map(|holder| holder.changed().boxed());
+        let changes = Vec::from_iter(of_cluster.chain(of_vault));
         if changes.is_empty() || futures::future::select_all(changes).await.0.is_err() {
             std::future::pending().await
         }
@@ -52,12 +59,13 @@ impl Rendering {
     pub(super) fn start(&mut self, is_patient: bool, keeps: bool) -> Result<Result<Variables, Blocker>, InputError> {
         self.is_due = true;
         self.recall();
-        let Subject { task, folder, .. } = &self.subject;
+        let Subject { task, folder, .. } = &*self.subject;
         let required = BTreeSet::new();
         let reader = evaluation(
             &self.sources,
             &self.subject,
             &mut self.subscriptions,
+            self.vault.as_mut(),
             &self.tracker,
             &required,
         );
@@ -78,10 +86,20 @@ impl Rendering {
             move_to_memory(folder, task).map_err(failed)?;
         }
         let mut variables = Variables {
-            inherited: inputs.inherited.clone(),
             seen,
             ..Variables::default()
         };
+        if let Some(spec) = self.vault.as_ref().and_then(Holder::spec) {
+            variables.inherited = vault::variables(&self.subject, &spec)?;
+        }
+        variables.inherited.extend(inputs.inherited.clone());
+        if task.vault.as_ref().is_some_and(TaskVault::sets_variable)
+            && let Some(token) = inputs.results.last()
+        {
+            variables
+                .inherited
+                .insert("VAULT_TOKEN".into(), String::from_utf8_lossy(&token.0).into());
+        }
         for (template, result) in task.templates.iter().zip(&inputs.results) {
             files::write(&self.subject, template, result, inputs.has_secrets)?;
             if template.env {
@@ -111,6 +129,7 @@ impl Rendering {
             &self.sources,
             subject,
             &mut self.subscriptions,
+            self.vault.as_mut(),
             &self.tracker,
             &required,
         );
@@ -129,7 +148,7 @@ impl Rendering {
     }
 
     fn recall(&mut self) {
-        let Subject { task, folder, .. } = &self.subject;
+        let Subject { task, folder, .. } = &*self.subject;
         self.tracker.recall(task, || saved::load(folder, task.templates.len()));
     }
 }
@@ -139,6 +158,7 @@ fn evaluation<'a>(
     sources: &'a Arc<Sources>,
     subject: &'a Subject,
     subscriptions: &'a mut Subscriptions,
+    vault: Option<&'a mut Holder>,
     tracker: &InputTracker,
     required: &'a BTreeSet<String>,
 ) -> Evaluation<'a> {
@@ -149,6 +169,7 @@ fn evaluation<'a>(
         read: HashMap::new(),
         required,
         found: BTreeSet::new(),
+        vault: vault.map(VaultReader::new),
         has_secrets: tracker.saved().is_some_and(|saved| saved.has_secrets),
     }
 }

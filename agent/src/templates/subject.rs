@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use orch_api::{Input, Task, Text, Uid};
+use orch_api::{Input, Task};
 
 use crate::confined::Confined;
+use crate::identity::Claimant;
 
 /// The task whose inputs are wanted.
 pub(crate) struct Subject {
-    /// The cluster that placed it. No other is asked.
-    pub cluster_id: Uid,
-    pub namespace: Text,
+    pub claimant: Claimant,
     pub is_batch: bool,
     pub task: Task,
     pub folder: Confined,
@@ -19,10 +18,21 @@ pub(crate) struct Subject {
     pub environment: BTreeMap<String, String>,
 }
 
+impl Subject {
+    /// Where the task finds a file of its `secrets/`.
+    pub(super) fn path_inside(&self, file: &str) -> String {
+        let folder = self
+            .environment
+            .get("ORCH_SECRETS_DIR")
+            .map_or("secrets", String::as_str);
+        file.replacen("secrets", folder, 1)
+    }
+}
+
 /// What a task is given besides its files. Either map may have secrets.
 #[derive(Default)]
 pub(crate) struct Variables {
-    /// From `envFrom`. The task's own `env` overrides these.
+    /// From `envFrom`, `vault` and `identity`. The task's own `env` overrides these.
     pub inherited: BTreeMap<String, String>,
     /// From templates with `env: true`. These override the task's `env`.
     pub rendered: BTreeMap<String, String>,

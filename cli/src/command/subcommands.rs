@@ -4,7 +4,7 @@ use crate::session::Globals;
 use crate::{
     CliError, Out, about, apply, chart, cluster, completion, context, create, debug, delete, describe, doctor, edit,
     events, exec, explain, fence, get, init, jobs, keyring, login, logs, manifests, nodes, port_forward, raw, snapshot,
-    task_control, token, top, ui, volume, wait,
+    task_control, token, top, ui, vault, volume, wait,
 };
 
 pub(super) struct Group {
@@ -75,6 +75,7 @@ commands! {
         Cluster(cluster::ClusterCommand),
         Token(token::Tokens),
         Keyring(keyring::KeyringCommand),
+        Vault(vault::VaultCommand),
         Snapshot(snapshot::Snapshot),
         Api(raw::Raw),
     }
@@ -138,6 +139,7 @@ impl Command {
             Self::Cluster(command) => command.run(globals, out).await,
             Self::Token(command) => command.run(globals, out).await,
             Self::Keyring(command) => command.run(globals, out).await,
+            Self::Vault(command) => command.run(globals, out).await,
             Self::Snapshot(command) => command.run(globals, out).await,
             Self::Api(command) => command.run(globals, out).await,
             Self::Login(command) => command.run(globals, out).await,

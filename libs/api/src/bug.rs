@@ -86,6 +86,10 @@ bugs! {
     ProxiesAreNotAwaited,
     /// A new leader orders a certificate at once, however many orders were lost before.
     OrdersAreNotSpaced,
+    /// A task takes a new credential from Vault at once, though its old one still works.
+    CredentialsSkipTheirTurn,
+    /// A lease is renewed so late that a short outage ends it.
+    LeasesAreRenewedLate,
 }
 
 #[cfg(feature = "specimens")]

@@ -228,25 +228,38 @@ impl Kubeconfig {
 }
 
 impl Config {
-    /// The text of a kubeconfig for one user of this cluster.
-    pub fn kubeconfig(&self, user: &str, token: &str, namespace: &str) -> String {
+    pub fn authority_pem(&self) -> String {
         // 48 bytes make a line of 64 characters.
         let lines: Vec<_> = self
             .authority_der
             .chunks(48)
             .map(|line| STANDARD.encode(line))
             .collect();
-        let pem = format!(
+        format!(
             "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
             lines.join("\n")
-        );
+        )
+    }
+
+    /// The CA, as a kubeconfig's `certificate-authority-data` has it.
+    pub fn authority_data(&self) -> String {
+        STANDARD.encode(self.authority_pem())
+    }
+
+    /// The text of a kubeconfig for one user of this cluster.
+    pub fn kubeconfig(&self, user: &str, token: &str, namespace: &str) -> String {
+        self.kubeconfig_with(user, json!({"token": token}), namespace)
+    }
+
+    /// The same, for a user whose credential is given as a kubeconfig has it.
+    pub fn kubeconfig_with(&self, user: &str, credential: serde_json::Value, namespace: &str) -> String {
         let server = self.servers.first().map(ToString::to_string);
         // In JSON, which is YAML too, since kubectl would read a bare name such as `no` as a boolean.
         let document = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "orch", "cluster": {"server": server, "certificate-authority-data": STANDARD.encode(pem)}}],
-            "users": [{"name": user, "user": {"token": token}}],
+            "clusters": [{"name": "orch", "cluster": {"server": server, "certificate-authority-data": self.authority_data()}}],
+            "users": [{"name": user, "user": credential}],
             "contexts": [{"name": user, "context": {"cluster": "orch", "user": user, "namespace": namespace}}],
             "current-context": user,
         });

@@ -83,11 +83,12 @@ impl Tree {
     }
 }
 
-/// A call of a host's function whose first argument is written as text.
+/// A call of a host's function.
 pub struct HostCall<'a> {
     pub line: usize,
     pub function: &'a str,
-    pub argument: &'a str,
+    /// The first, if that is a string which is written out.
+    pub argument: Option<&'a str>,
 }
 
 impl Node {
@@ -120,9 +121,11 @@ impl Node {
 impl Pipeline {
     fn host_calls<'a>(&'a self, found: &mut Vec<HostCall<'a>>) {
         for Command { head, arguments } in &self.commands {
-            if let (Term::Function(function, Callee::Host), Some(Term::Constant(Value::Text(argument)))) =
-                (&head.term, arguments.first().map(|first| &first.term))
-            {
+            if let Term::Function(function, Callee::Host) = &head.term {
+                let argument = match arguments.first().map(|first| &first.term) {
+                    Some(Term::Constant(Value::Text(text))) => Some(&**text),
+                    _ => None,
+                };
                 found.push(HostCall {
                     line: self.line,
                     function,

@@ -10,6 +10,8 @@ const TASK_FUNCTIONS: &[&str] = &[
     "configMap",
     "configMapOrDefault",
     "service",
+    "vault",
+    "vaultToken",
     "env",
 ];
 

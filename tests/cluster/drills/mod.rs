@@ -9,6 +9,7 @@ mod history;
 mod ingress;
 mod installation;
 mod lab;
+mod leases;
 mod linearizability;
 mod outage;
 mod restore;

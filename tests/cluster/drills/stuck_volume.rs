@@ -1,31 +1,29 @@
-//! A node is drained, and the controller plugin restarts for new credentials in the middle of a detach.
+//! A node is drained, and the controller plugin restarts for new credentials from Vault in the middle of a detach.
 
 use std::time::Instant;
 
-use orch_api::{ConditionType, Node, ObjectKey, Secret};
+use orch_api::{ConditionType, Node, ObjectKey};
 use serde_json::json;
 
 use crate::harness::*;
-use crate::volumes::only_on;
+use crate::vault::postgres::Postgres;
+use crate::volumes::{amend, only_on};
 
 const DETACH: &str = "ControllerUnpublishVolume";
 
 #[tokio::test]
-#[ignore = "needs root"]
+#[ignore = "needs root, vault and PostgreSQL"]
 async fn volumes_leave_a_drained_node_though_their_plugin_restarts() {
     let mut cluster = Cluster::with_agents(0).await;
     cluster.add_privileged_agents(2).await;
-    let credentials = |token: &str| json!({"metadata": named("cloud"), "stringData": {"token": token}});
-    cluster
-        .admin
-        .create::<Secret>(&serde_json::from_value(credentials("old")).unwrap())
-        .await
-        .unwrap();
-    let mut controller = cluster.plugin_job("controller", "", json!({"constraints": only_on("node-1")}));
-    let template = json!({"destination": "local/token", "data": r#"{{ secret "cloud" "token" }}"#});
-    controller.spec.groups[0].tasks[0]
-        .templates
-        .push(serde_json::from_value(template).unwrap());
+    let vault = cluster.add_vault().await;
+    // The database stands in for the cloud, whose keys Vault leases in the same way.
+    let cloud = Postgres::start(&cluster.sandbox, &vault).await;
+    cloud.add_role(&vault, "controller", 12, 3600).await;
+    let data = r#"{{ (vault "database/creds/default_controller").Data.password }}"#;
+    let controller = cluster.plugin_job("controller", "", json!({"constraints": only_on("node-1")}));
+    let templates = json!([{"destination": "secrets/key", "data": data}]);
+    let controller = amend(controller, json!({}), json!({"vault": {}, "templates": templates}));
     cluster.admin.create(&controller).await.unwrap();
     cluster.start_plugins("node", "").await;
     cluster.job_turns("controller", ConditionType::Ready).await;
@@ -60,11 +58,7 @@ async fn volumes_leave_a_drained_node_though_their_plugin_restarts() {
         cluster.journaled(&format!("{DETACH} began")) == 2
     })
     .await;
-    cluster
-        .admin
-        .patch::<Secret>(&key("cloud"), &credentials("new"))
-        .await
-        .unwrap();
+    vault.write("sys/leases/revoke-prefix/database/creds", json!({})).await;
     until("the plugin has restarted", async || cluster.starts("controller") == 2).await;
     let returned = Instant::now();
     cluster.fault(DETACH, "");

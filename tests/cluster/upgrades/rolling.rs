@@ -23,6 +23,24 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
     vec![
         (object("Specimen", json!({"note": "hello"})), "kind: Specimen needs"),
         (object("Role", role), "rules[0].resources: Specimen needs"),
+        (
+            object("Vault", json!({"spec": {"address": "https://vault.example"}})),
+            "kind: Vault needs",
+        ),
+        (
+            job(
+                "known",
+                json!({"tasks": [{"name": "a", "command": ["sleep", "900"], "identity": {}}]}),
+            ),
+            "tasks[0].identity: needs",
+        ),
+        (
+            job(
+                "trusted",
+                json!({"tasks": [{"name": "a", "command": ["sleep", "900"], "vault": {}}]}),
+            ),
+            "tasks[0].vault: needs",
+        ),
         (object("RetainedDisk", json!({})), "kind: RetainedDisk needs"),
         (
             object("Role", json!({"rules": [{"resources": ["taints"], "verbs": ["use"]}]})),

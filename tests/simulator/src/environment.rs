@@ -1,4 +1,4 @@
-//! What surrounds a simulated cluster: time, chance, a cloud and a registry, and those who take note of what happens.
+//! What surrounds a simulated cluster: time, chance, a cloud, a registry and a Vault, and those who take note of what happens.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Arguments;
@@ -8,6 +8,7 @@ use orch_api::{Process, Release, Uid};
 
 use crate::situation::{Coverage, Situation};
 use crate::story::{Detail, Story};
+use crate::vault::Vault;
 use crate::workload::{Contents, Happening};
 
 #[derive(Default)]
@@ -33,6 +34,7 @@ pub(crate) struct Environment {
     /// For delays, ids and the order of things.
     pub(crate) random: fastrand::Rng,
     pub(crate) cloud: Cloud,
+    pub(crate) vault: Vault,
     /// Since the checks last looked.
     pub(crate) happenings: Vec<Happening>,
     pub(crate) coverage: Coverage,
@@ -46,6 +48,7 @@ impl Environment {
             now: Duration::ZERO,
             random: fastrand::Rng::with_seed(seed),
             cloud: Cloud::default(),
+            vault: Vault::default(),
             happenings: Vec::new(),
             coverage: Coverage::default(),
             story: Story {

@@ -58,6 +58,8 @@ listed! {
         ServiceNetwork,
         /// Routes, and proxies that take requests for them.
         Ingress,
+        /// Tasks with an identity, and with logins that Vault leases.
+        Vault,
     }
 }
 
@@ -68,6 +70,7 @@ impl Feature {
     pub(crate) fn chance(self) -> f64 {
         match self {
             Self::Uptime => 0.08,
+            Self::Vault => 0.1,
             Self::ServiceNetwork | Self::Ingress => 0.15,
             Self::SplitControllers | Self::RootlessAgent | Self::Periodic | Self::Sysbatch | Self::Peers => 0.12,
             Self::OlderRelease | Self::Namespaces | Self::SeveralGroups | Self::Details | Self::System => 0.15,

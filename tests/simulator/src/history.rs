@@ -76,6 +76,8 @@ listed! {
         BeginOrders,
         ShareHost,
         BreakPoststart,
+        SealVault,
+        EndCredentials,
     }
 }
 
@@ -157,11 +159,12 @@ impl History {
         let random = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
         // A later feature draws numbers of its own, so that each seed keeps the rest of its history.
         let later = &mut Rng::with_seed(Rng::with_seed(!seed).u64(..));
+        let latest = &mut Rng::with_seed(Rng::with_seed(seed.rotate_left(32) ^ 1).u64(..));
         let is_drawn = |feature: &Feature| {
-            let source = if *feature < Feature::ServiceNetwork {
-                &mut *random
-            } else {
-                &mut *later
+            let source = match feature {
+                Feature::Vault => &mut *latest,
+                Feature::ServiceNetwork | Feature::Ingress => &mut *later,
+                _ => &mut *random,
             };
             source.f64() < feature.chance()
         };
@@ -221,6 +224,14 @@ impl History {
             steps[0].what = Move::BreakPoststart;
             steps[0].pause += seconds(6);
             steps[1].pause += seconds(6);
+        }
+        if features.contains(&Feature::Vault) {
+            for step in &mut steps {
+                if latest.u8(..4) == 0 {
+                    step.what = pick(latest, &[Move::SealVault, Move::EndCredentials]);
+                    step.pause += seconds(latest.u64(..40));
+                }
+            }
         }
         Self {
             features,

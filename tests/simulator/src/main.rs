@@ -31,6 +31,7 @@ mod shrink;
 mod simulation;
 mod situation;
 mod story;
+mod vault;
 mod violation;
 mod workload;
 mod world;

@@ -59,6 +59,8 @@ listed! {
         CanaryPassesUnderTraffic,
         CertificateIsIssued,
         CertificateTakesAnotherOrder,
+        TaskOutlastsSealedVault,
+        CredentialNearsItsEnd,
         LeaderChanges,
         EarlierSnapshotIsRestored,
         OlderAgentRunsTask,

@@ -34,6 +34,7 @@ pub(crate) enum Invariant {
     CanariesAreJudgedByTheirErrors,
     OrdersAreFew,
     HostsGetCertificates,
+    CredentialsKeepWorking,
     CordonsHold,
     NodesAreNotOvercommitted,
     DeposedLeadersChangeNothing,

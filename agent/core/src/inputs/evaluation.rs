@@ -15,7 +15,8 @@ pub trait InputReader {
     /// The variables of `envFrom`.
     fn inherit(&mut self) -> Result<BTreeMap<String, String>, Blocker>;
 
-    /// The template's result, and the values that it has read. Those in `kept` stand in for the cluster's.
+    /// The template's result, and the values that it has read. Those in `kept` stand in for the cluster's, except
+    /// for one that is about to stop working.
     fn render(
         &mut self,
         template: &Template,
@@ -51,6 +52,8 @@ pub(super) struct Rendered {
     pub latest: SavedInputs,
     /// From the secrets and config maps that the task has, and the present services.
     pub kept: SavedInputs,
+    /// The templates that in `kept` have had to give up a value. They cannot wait for a grant.
+    pub lapsed: BTreeSet<usize>,
     pub blockers: Vec<Blocker>,
     pub seen: Vec<Input>,
 }
@@ -66,6 +69,7 @@ pub(super) fn render_all(mut reader: impl InputReader, task: &Task, saved: Optio
             return Rendered {
                 kept: latest.clone(),
                 latest,
+                lapsed: BTreeSet::new(),
                 blockers: vec![blocker],
                 seen: reader.finish(false).seen,
             };
@@ -75,8 +79,10 @@ pub(super) fn render_all(mut reader: impl InputReader, task: &Task, saved: Optio
     latest.results.resize(task.templates.len(), Binary::default());
     let mut kept = saved.cloned();
     let none = Values::new();
+    let mut lapsed = BTreeSet::new();
     for (index, template) in task.templates.iter().enumerate() {
-        let reads_services = template.data.contains("service");
+        let may_change_alone =
+            template.data.contains("service") || (task.vault.is_some() && template.data.contains("vault"));
         let mut render = |into: &mut SavedInputs, values: &Values| {
             let (result, values) = reader.render(template, &into.inherited, values)?;
             let others: usize = into.results[..index].iter().map(|result| result.0.len()).sum();
@@ -88,14 +94,18 @@ pub(super) fn render_all(mut reader: impl InputReader, task: &Task, saved: Optio
             into.results[index] = result;
             into.values.remove(&index);
             into.values
-                .extend((reads_services && !values.is_empty()).then_some((index, values)));
+                .extend((may_change_alone && !values.is_empty()).then_some((index, values)));
             Ok(())
         };
         blockers.extend(render(&mut latest, &none).err());
-        if reads_services && let Some(kept) = &mut kept {
+        if may_change_alone && let Some(kept) = &mut kept {
             let values = kept.values.get(&index).cloned().unwrap_or_default();
             // What keeps this from rendering is told of the other, or is mended when the task has a grant.
             let _ = render(kept, &values);
+            let mut now = kept.values.get(&index).into_iter().flatten();
+            if now.any(|(path, value)| values.get(path).is_some_and(|had| had != value)) {
+                lapsed.insert(index);
+            }
         }
     }
     let mut read = reader.finish(blockers.is_empty());
@@ -109,6 +119,7 @@ pub(super) fn render_all(mut reader: impl InputReader, task: &Task, saved: Optio
     Rendered {
         latest,
         kept,
+        lapsed,
         blockers,
         seen: read.seen,
     }
@@ -122,6 +133,7 @@ pub(super) fn defer_changes(
     old: &SavedInputs,
     latest: &mut SavedInputs,
     kept: &mut SavedInputs,
+    lapsed: &BTreeSet<usize>,
 ) -> Option<Duration> {
     // Half-done batch work would be done again, so a restart is only for a template that asks for one.
     if is_batch && !Bug::BatchRestartsForInputs.is_planted() {
@@ -134,6 +146,7 @@ pub(super) fn defer_changes(
                 latest.copy_result(index, old);
                 kept.copy_result(index, old);
             }
+            _ if lapsed.contains(&index) => kept.is_urgent |= kept.results[index] != old.results[index],
             _ if on_change.action() == ChangeAction::Restart => kept.copy_result(index, old),
             _ if on_change.at_once || is_batch => kept.copy_result(index, latest),
             _ => {}
@@ -142,5 +155,6 @@ pub(super) fn defer_changes(
             splay = splay.into_iter().chain([on_change.splay.0]).min();
         }
     }
+    latest.is_urgent = kept.is_urgent;
     splay
 }

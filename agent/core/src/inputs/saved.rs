@@ -18,8 +18,8 @@ pub struct SavedInputs {
     pub inherited: BTreeMap<String, String>,
     /// One for each template.
     pub results: Vec<Binary>,
-    /// By their place, for the templates that also read services. Those follow the services with these values until the
-    /// task has a grant.
+    /// By their place, for the templates that also read services or Vault. Until the task has a grant, those keep
+    /// these values while they follow the services, and the credentials that run out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("x-since" = V0_2))]
     pub values: BTreeMap<usize, Values>,
@@ -27,6 +27,10 @@ pub struct SavedInputs {
     pub found: BTreeSet<String>,
     /// The `InputChange::what` of those whose action is still to come.
     pub pending: BTreeSet<String>,
+    /// Those actions wait for neither a splay nor a grant, as what the task had is about to stop working.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub is_urgent: bool,
     /// It then lies in `secrets/`, and so does not outlast a reboot where that is in memory.
     #[serde(rename = "holdsSecrets")]
     pub has_secrets: bool,

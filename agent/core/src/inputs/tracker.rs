@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use orch_api::{ChangeAction, Input, OnChange, Task};
+use orch_api::{ChangeAction, Input, OnChange, Span, Task};
 
 use super::evaluation::{Blocker, InputReader, Rendered, defer_changes, render_all};
 use super::saved::SavedInputs;
@@ -102,6 +102,7 @@ impl InputTracker {
             kept,
             mut blockers,
             seen,
+            ..
         } = render_all(reader, task, self.saved());
         let loading = blockers
             .iter()
@@ -119,6 +120,7 @@ impl InputTracker {
         }
         let mut inputs = if keeps { kept } else { latest };
         inputs.pending.clear();
+        inputs.is_urgent = false;
         Ok(StartInputs {
             inputs,
             seen: (!keeps && !self.is_batch).then_some(seen),
@@ -146,13 +148,14 @@ impl InputTracker {
         let Rendered {
             mut latest,
             mut kept,
+            lapsed,
             blockers,
             seen,
         } = render_all(reader, task, self.saved());
         let is_loading = blockers.iter().any(|blocker| matches!(blocker, Blocker::Loading(_)));
         let splay = self
             .saved()
-            .and_then(|old| defer_changes(task, self.is_batch, old, &mut latest, &mut kept));
+            .and_then(|old| defer_changes(task, self.is_batch, old, &mut latest, &mut kept, &lapsed));
         let takes = self.is_updating && !is_loading;
         let new = if takes || splay.is_none() { latest } else { kept };
         // With nothing to fall back on, only a whole result will do.
@@ -250,9 +253,14 @@ impl InputTracker {
                 self.problem.clone().map(Notice::Stale)
             };
         }
-        let describe = |what: String| InputChange {
-            on_change: on_change_of(task, &what),
-            what,
+        let is_urgent = self.saved().is_some_and(|saved| saved.is_urgent);
+        let describe = |what: String| {
+            let mut on_change = on_change_of(task, &what);
+            if is_urgent {
+                on_change.at_once = true;
+                on_change.splay = Span::default();
+            }
+            InputChange { what, on_change }
         };
         Some(Notice::Changed(
             std::mem::take(&mut self.unreported).into_iter().map(describe).collect(),
@@ -268,6 +276,7 @@ impl InputTracker {
             self.unreported.contains(what) || on_change_of(task, what).action() == ChangeAction::Restart
         };
         let done = saved.pending.extract_if(.., |what| !is_open(what)).count();
+        saved.is_urgent &= !saved.pending.is_empty();
         (done > 0).then_some(saved)
     }
 }

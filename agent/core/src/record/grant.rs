@@ -17,8 +17,8 @@ impl Record {
     }
 
     /// The task has been given files that it reads only when it starts.
-    pub(crate) fn require_restart(&mut self, task: usize, now: Time) {
-        if self.tasks[task].inputs.is_updating {
+    pub(crate) fn require_restart(&mut self, task: usize, at_once: bool, now: Time) {
+        if at_once || self.tasks[task].inputs.is_updating {
             self.begin_stop(task, StopPurpose::Restart, now);
         } else {
             self.tasks[task].stale = true;

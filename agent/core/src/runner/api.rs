@@ -96,7 +96,7 @@ impl Runner {
             Event::Prepared { task, outcome } => starting::prepared(state, task, outcome),
             Event::Launched { task, outcome } => starting::launched(state, task, outcome, clocks),
             Event::InputsCompared { task, status } => inputs::compared(state, task, status),
-            Event::RestartRequired { task } => inputs::require_restart(state, task, now),
+            Event::RestartRequired { task, at_once } => inputs::require_restart(state, task, at_once, now),
             Event::InputsUpdated { task, failure } => inputs::updated(state, task, failure),
             Event::StopCommandEnded { task, outcome } => stopping::stop_command_ended(state, task, outcome),
             Event::Checked { check, outcome } => checks::checked(state, check, outcome),

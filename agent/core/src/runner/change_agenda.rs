@@ -76,7 +76,7 @@ impl ChangeAgenda {
         let action = OnChange {
             action: Some(on_change.action()),
             splay: Default::default(),
-            at_once: false,
+            at_once: on_change.at_once && on_change.action() == ChangeAction::Restart,
             ..on_change
         };
         match self.waiting.iter_mut().find(|other| other.action == action) {

@@ -29,6 +29,8 @@ pub enum Event {
     /// from this is durable.
     RestartRequired {
         task: usize,
+        /// Even without a grant.
+        at_once: bool,
     },
     /// All that a grant called for has been done for the task, or this is why it failed.
     InputsUpdated {

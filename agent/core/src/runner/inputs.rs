@@ -85,11 +85,11 @@ pub(super) fn compared(state: &mut State, task: usize, status: InputStatus) {
     }
 }
 
-pub(super) fn require_restart(state: &mut State, task: usize, now: Time) {
+pub(super) fn require_restart(state: &mut State, task: usize, at_once: bool, now: Time) {
     if !state.record.tasks[task].is_up() {
         return;
     }
-    state.record.require_restart(task, now);
+    state.record.require_restart(task, at_once, now);
     state.save();
     if !state.record.tasks[task].is_up() {
         state.task_event(

@@ -48,6 +48,6 @@ pub(crate) fn check(state: &State, caller: &Identity, job: &Job) -> Result<(), S
 fn of(spec: &JobSpec, job: &ObjectKey) -> BTreeSet<Mistake> {
     spec.mistakes(job)
         .into_iter()
-        .chain(spec.groups.iter().flat_map(templates::misnamed))
+        .chain(spec.groups.iter().flat_map(templates::impossible_reads))
         .collect()
 }

@@ -1,6 +1,6 @@
 //! What can be told of a job's templates without rendering them.
 
-use orch_api::{Cause, Endpoint, Group, Job, Kind, Mistake, Status};
+use orch_api::{Cause, Endpoint, Group, Job, Kind, Mistake, Status, Task};
 use orch_go_template::{HostCall, Templates};
 
 pub(crate) fn check(job: &Job) -> Result<(), Status> {
@@ -21,42 +21,40 @@ pub(crate) fn check(job: &Job) -> Result<(), Status> {
     Ok(())
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Misnamed<'a> {
-    line: usize,
-    name: &'a str,
-    noun: &'static str,
-}
-
-/// Reads of something by a name that nothing can have.
-pub(crate) fn misnamed(group: &Group) -> Vec<Mistake> {
-    let noun = |call: &HostCall| match call.function {
-        "service" if !Endpoint::is_service_name(call.argument) => Some("service"),
-        "secret" | "secretOrDefault" if !Kind::Secret.info().allows_name(call.argument) => Some("secret"),
-        "configMap" | "configMapOrDefault" if !Kind::ConfigMap.info().allows_name(call.argument) => Some("config map"),
-        _ => None,
-    };
+/// Reads of something by a name that nothing can have, and reads from a Vault that the task does not log in at.
+pub(crate) fn impossible_reads(group: &Group) -> Vec<Mistake> {
     let mut found = Vec::new();
     for (task_index, task) in group.tasks.iter().enumerate() {
         for (index, template) in task.templates.iter().enumerate() {
             let parsed = Templates::for_task(&template.destination, &template.data, &template.delimiters);
             let calls = parsed.iter().flat_map(Templates::host_calls);
-            let misnamed = calls.filter_map(|it| {
-                Some(Misnamed {
-                    line: it.line,
-                    name: it.argument,
-                    noun: noun(&it)?,
-                })
-            });
-            if let Some(Misnamed { line, name, noun }) = misnamed.min() {
-                let message = format!("line {line}: no {noun} can have the name \"{name:.80}\"");
-                found.push(Mistake::new(
-                    group,
-                    format!("tasks[{task_index}].templates[{index}].data"),
-                    message,
-                ));
+            if let Some((line, why)) = calls
+                .filter_map(|call| Some((call.line, why_impossible(&call, task)?)))
+                .min()
+            {
+                let field = format!("tasks[{task_index}].templates[{index}].data");
+                found.push(Mistake::new(group, field, format!("line {line}: {why}")));
             }
         }
     }
     found
+}
+
+fn why_impossible(&HostCall { function, argument, .. }: &HostCall, task: &Task) -> Option<String> {
+    if function.starts_with("vault") && task.vault.is_none() {
+        return Some(format!("`{function}` needs `vault: {{}}` in its task"));
+    }
+    let name = argument?;
+    let noun = match function {
+        "service" if !Endpoint::is_service_name(name) => "service",
+        "secret" | "secretOrDefault" if !Kind::Secret.info().allows_name(name) => "secret",
+        "configMap" | "configMapOrDefault" if !Kind::ConfigMap.info().allows_name(name) => "config map",
+        _ => return None,
+    };
+    let hint = if noun == "secret" && name.contains('/') {
+        "; a path in Vault is read with `vault`"
+    } else {
+        ""
+    };
+    Some(format!("no {noun} can have the name \"{name:.80}\"{hint}"))
 }

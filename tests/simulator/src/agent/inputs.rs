@@ -1,31 +1,35 @@
 //! A task's inputs. The real tracker and agenda decide, and a model stands in for the template language.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orch_agent_core::inputs::{
     Blocker, InputReader, InputTracker, Notice, ObjectsRead, SavedInputs, StartInputs, Values,
 };
-use orch_agent_core::{ChangeAgenda, Cues, Event, TaskId, Workload};
+use orch_agent_core::{ChangeAgenda, Cues, Event, TaskId, Workload, with_token_file};
 use orch_api::{Binary, ChangeAction, Input, Kind, ObjectKey, OnChange, Task, Template};
 
-use super::services::{NO_SPACE, Surroundings};
-use super::sources::{Reading, Sources};
+use super::services::{NO_SPACE, Services, Surroundings};
+use super::sources::Reading;
+use super::wallets;
 use crate::clock::{NEVER, seconds};
 use crate::host::{Host, TaskFolder};
 use crate::workload::SETTING;
 
 /// Each generated template reads one thing, whose name is its first quoted word.
 struct Reader<'a> {
-    sources: &'a mut Sources,
+    services: &'a mut Services,
     workload: &'a Workload,
+    index: usize,
     task: &'a Task,
     read: ObjectsRead,
 }
 
 impl Reader<'_> {
     fn read(&mut self, kind: Kind, name: &str) -> Reading {
-        self.sources
+        self.services
+            .sources
             .read(kind, ObjectKey::new(&self.workload.assignment.key.namespace, name))
     }
 
@@ -67,8 +71,20 @@ impl InputReader for Reader<'_> {
         &mut self,
         template: &Template,
         _: &BTreeMap<String, String>,
-        _: &Values,
+        kept: &Values,
     ) -> Result<(Binary, Values), Blocker> {
+        if kind_read_by(template) == Kind::Vault {
+            let query = (!template.data.contains("vaultToken")).then(wallets::query);
+            let mut values = Values::new();
+            self.read.has_secrets = true;
+            let given = self
+                .services
+                .keepers
+                .offer(self.workload, self.index)
+                .give(query.as_ref(), kept, &mut values);
+            let given = given.ok_or_else(|| Blocker::Loading("waiting for Vault".into()))?;
+            return Ok((Binary(given.map_err(Blocker::Missing)?.handle.into()), values));
+        }
         let name = template.data.split('"').nth(1).unwrap_or_default();
         let result = match kind_read_by(template) {
             Kind::Endpoint => match self.read(Kind::Endpoint, name) {
@@ -90,7 +106,9 @@ impl InputReader for Reader<'_> {
 }
 
 fn kind_read_by(template: &Template) -> Kind {
-    if template.data.contains("service") {
+    if template.data.contains("vault") {
+        Kind::Vault
+    } else if template.data.contains("service") {
         Kind::Endpoint
     } else if template.data.contains("secret") {
         Kind::Secret
@@ -108,6 +126,10 @@ fn values_in(inputs: &SavedInputs, task: &Task) -> Vec<String> {
         .filter(|(template, _)| kind_read_by(template) != Kind::Endpoint);
     let files = results.map(|(_, result)| String::from_utf8_lossy(&result.0).into());
     inputs.inherited.values().cloned().chain(files).collect()
+}
+
+fn task_of(workload: &Workload, index: usize) -> Cow<'_, Task> {
+    with_token_file(workload.task(index), workload.job_type().is_batch())
 }
 
 fn folder_of<'a>(host: &'a mut Host, workload: &Workload, task: usize) -> &'a mut TaskFolder {
@@ -146,10 +168,11 @@ pub(super) fn prepare(
     keeps: bool,
     around: &mut Surroundings,
 ) -> Result<Result<Given, String>, String> {
-    let task = workload.task(index);
+    let task = &task_of(workload, index);
     tracker.recall(task, || folder_of(around.host, workload, index).inputs.clone());
     let reader = Reader {
-        sources: &mut around.services.sources,
+        services: around.services,
+        index,
         workload,
         task,
         read: ObjectsRead::default(),
@@ -223,7 +246,10 @@ impl Following {
         }
         while let Some(action) = self.agenda.take_due_action(now) {
             if action.action() == ChangeAction::Restart {
-                events.push(Event::RestartRequired { task: self.task });
+                events.push(Event::RestartRequired {
+                    task: self.task,
+                    at_once: action.at_once,
+                });
                 self.actions.push(action);
             } else {
                 self.reload(action, workload, around);
@@ -232,7 +258,7 @@ impl Following {
         events.extend(self.agenda.take_due_report(now));
         if self.agenda.is_idle() && self.tracker.is_idle() {
             if self.agenda.take_acted_changes()
-                && let Some(inputs) = self.tracker.acted(workload.task(self.task))
+                && let Some(inputs) = self.tracker.acted(&task_of(workload, self.task))
             {
                 let _ = store(inputs, workload, self.task, around.host, now);
             }
@@ -248,11 +274,12 @@ impl Following {
             environment,
         } = around;
         let now = environment.now;
-        let task = workload.task(self.task);
+        let task = &task_of(workload, self.task);
         self.tracker
             .recall(task, || folder_of(host, workload, self.task).inputs.clone());
         let reader = Reader {
-            sources: &mut services.sources,
+            services,
+            index: self.task,
             workload,
             task,
             read: ObjectsRead::default(),
@@ -279,7 +306,7 @@ impl Following {
     }
 
     fn reload(&mut self, action: OnChange, workload: &Workload, around: &mut Surroundings) {
-        let task = workload.task(self.task);
+        let task = &task_of(workload, self.task);
         if around.host.is_driver_away(task, around.environment.now) {
             return self.actions.push(action);
         }

@@ -18,5 +18,6 @@ mod session;
 mod sources;
 mod starting;
 mod traffic;
+mod wallets;
 
 pub(crate) use self::machine::{Machine, answer_drains, answer_releases, copy_local_volumes};

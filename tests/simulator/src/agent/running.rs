@@ -11,6 +11,7 @@ use super::connection::Connection;
 use super::enrolment::drop_records_left_behind;
 use super::executor::{Executor, erase_secrets};
 use super::services::{Services, Surroundings};
+use super::wallets;
 use crate::clock::{NEVER, seconds};
 use crate::control_plane::{ControlPlane, Link};
 use crate::environment::Environment;
@@ -110,14 +111,13 @@ impl Agent {
         if now >= self.reads_health_at {
             self.read_health(host, now);
         }
-        let news = self.connection.step(
-            plane,
-            &mut Surroundings {
-                services: &mut self.services,
-                host,
-                environment,
-            },
-        );
+        let around = &mut Surroundings {
+            services: &mut self.services,
+            host,
+            environment,
+        };
+        let mut news = self.connection.step(plane, around);
+        news.is_any |= wallets::step(plane, around);
         for arrival in news.arrivals {
             let (uid, executor) = Executor::running(Runner::admit(self.services.machine.clone(), arrival));
             self.executors.insert(uid, executor);

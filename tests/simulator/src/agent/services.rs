@@ -12,6 +12,7 @@ use orch_api::{Object, PluginStatus, Uid, Volume};
 use super::release::Release;
 use super::sources::Sources;
 use super::traffic::Inquiry;
+use super::wallets::Keepers;
 use crate::clock::{NEVER, milliseconds};
 use crate::environment::Environment;
 use crate::host::Host;
@@ -27,6 +28,7 @@ pub(super) struct Services {
     pub(super) writer: StateWriter,
     pub(super) versions: Vec<(VersionKey, Fetch)>,
     pub(super) sources: Sources,
+    pub(super) keepers: Keepers,
     /// As the cluster lists them for this node, by uid. None until it has.
     pub(super) volumes: Option<BTreeMap<Uid, Rc<Object>>>,
     /// By allocation, the CSI plugins that answer.
@@ -55,7 +57,7 @@ impl Surroundings<'_> {
 }
 
 impl Services {
-    pub(super) fn new(host: &Host) -> Self {
+    pub(super) fn new(host: &mut Host) -> Self {
         let machine = MachineFacts {
             boot: host.boot_id(),
             process_table: host.boot_id(),
@@ -88,6 +90,7 @@ impl Services {
             writer: StateWriter::default(),
             versions: Vec::new(),
             sources: Sources::default(),
+            keepers: Keepers::resume(host),
             volumes: None,
             plugins: BTreeMap::new(),
             inquiries: BTreeMap::new(),

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use orch_agent_core::with_token_file;
 use orch_api::{
-    Allocation, Group, Job, JobType, Lifecycle, Node, NodeName, Object, ObjectKey, ReplacementState, RolloutState, Text,
+    Allocation, Group, Job, JobType, Lifecycle, Node, NodeName, Object, ObjectKey, ReplacementState, RolloutState,
+    Task, Text,
 };
 
 use super::facts::{Check, Scene};
@@ -14,6 +16,7 @@ use crate::clock::seconds;
 use crate::control_plane::ObjectChange;
 
 use crate::host::Instance;
+use crate::vault::TTL;
 use crate::violation::{Invariant, Verdict};
 use crate::workload::{Program, is_sound, kinds_read};
 
@@ -159,7 +162,21 @@ impl Changes {
             .flat_map(|task| &task.templates)
             .any(|one| one.on_change.at_once)
             && causes.new_inputs.contains(&key.0);
-        let is_exposed = fails_late(group) || own.iter().any(|one| fails_late(one.main.run.group())) || skips_turns;
+        let vault = &scene.world.environment.vault;
+        let is_hasty = |task: &Task| {
+            let task = with_token_file(task, false);
+            task.templates
+                .iter()
+                .any(|one| one.on_change.at_once && one.data.contains("vault"))
+        };
+        // A credential that is about to end waits for no turn.
+        let mut ends = own
+            .iter()
+            .flat_map(|one| &one.main.values)
+            .filter_map(|value| vault.ends_of(value));
+        let is_pressed = ends.any(|(ends, _)| ends <= scene.now + TTL / 4) || group.tasks.iter().any(is_hasty);
+        let is_exposed =
+            is_pressed || fails_late(group) || own.iter().any(|one| fails_late(one.main.run.group())) || skips_turns;
         if is_exposed || self.guards.get(&key).is_some_and(|guard| guard.since <= unpaced_until) {
             self.guards.remove(&key);
         }

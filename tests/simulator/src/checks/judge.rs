@@ -9,6 +9,7 @@ use super::addresses::Addresses;
 use super::certificates::Certificates;
 use super::changes::Changes;
 use super::cluster::Cluster;
+use super::credentials::Credentials;
 use super::data::Data;
 use super::exclusive::Exclusive;
 use super::facts::{Check, Facts, Scene};
@@ -45,6 +46,7 @@ struct Checks {
     proxies: Proxies,
     trials: Trials,
     certificates: Certificates,
+    credentials: Credentials,
 }
 
 impl Checks {
@@ -64,8 +66,9 @@ impl Checks {
             proxies,
             trials,
             certificates,
+            credentials,
         } = self;
-        let all: [&mut dyn Check; 14] = [
+        let all: [&mut dyn Check; 15] = [
             exclusive,
             data,
             undisturbed,
@@ -80,6 +83,7 @@ impl Checks {
             proxies,
             trials,
             certificates,
+            credentials,
         ];
         all.into_iter().try_for_each(ask)
     }
@@ -168,6 +172,7 @@ impl Judge {
             self.coverage.join(&self.checks.proxies.coverage);
             self.coverage.join(&self.checks.trials.coverage);
             self.coverage.join(&self.checks.certificates.coverage);
+            self.coverage.join(&self.checks.credentials.coverage);
             if self.checks.changes.was_at_limit {
                 self.coverage.reach(Situation::PaceIsAtItsLimit);
             }

@@ -4,6 +4,7 @@ mod addresses;
 mod certificates;
 mod changes;
 mod cluster;
+mod credentials;
 mod data;
 mod exclusive;
 mod facts;

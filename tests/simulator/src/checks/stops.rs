@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use orch_agent_core::with_token_file;
 use orch_api::{
     Allocation, ChangeAction, Group, Job, Kind, Node, NodeName, Object, ObjectKey, Overlap, Phase, RolloutState,
     StopReason, Task, Text, Uid,
@@ -11,7 +12,7 @@ use serde_json::json;
 
 use super::facts::{Check, Scene, StoredVersion};
 use super::settled::plainly_fits;
-use crate::clock::seconds;
+use crate::clock::{NEVER, seconds};
 use crate::control_plane::ObjectChange;
 use crate::violation::{Invariant, Verdict};
 use crate::workload::{Happening, NEW, Run, as_written, restarts_for_peers};
@@ -276,7 +277,8 @@ fn follows_its_policy(run: &Run, scene: &Scene) -> bool {
     let job = as_written(&run.slot.job);
     let group = run.group();
     let asks_for_restart = |task: &Task| {
-        task.templates
+        with_token_file(task, true)
+            .templates
             .iter()
             .any(|one| one.on_change.action == Some(ChangeAction::Restart))
     };
@@ -293,6 +295,9 @@ fn follows_its_policy(run: &Run, scene: &Scene) -> bool {
 fn has_old_inputs(run: &Run, scene: &Scene) -> bool {
     let job = as_written(&run.slot.job);
     let is_latest = |value: &String| {
+        if let Some((ends, latest_end)) = scene.world.environment.vault.ends_of(value) {
+            return scene.now < ends && latest_end == NEVER;
+        }
         let mut inputs = [Kind::Secret, Kind::ConfigMap]
             .into_iter()
             .filter_map(|kind| scene.world.plane.store.input(kind, &job));

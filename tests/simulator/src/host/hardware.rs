@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use orch_agent_core::vault::Wallet;
 use orch_agent_core::{Assignment, Now, StopPolicy, TaskId};
 use orch_api::{DriverName, NodeName, Resources, Task, Uid};
 
@@ -54,6 +55,8 @@ pub(crate) struct Host {
     /// The agent's list of tasks outside its data folder.
     pub(crate) inventory: BTreeMap<Uid, (Assignment, HashMap<TaskId, StopPolicy>)>,
     pub(crate) guests: BTreeMap<Uid, Guest>,
+    /// By allocation and task. They too are outside the data folder.
+    pub(crate) wallets: BTreeMap<(Uid, usize), Wallet>,
     booted_at: Duration,
 }
 
@@ -70,6 +73,7 @@ impl Host {
             host_folder: Contents::default(),
             inventory: BTreeMap::new(),
             guests: BTreeMap::new(),
+            wallets: BTreeMap::new(),
             booted_at: Duration::ZERO,
         }
     }
@@ -81,6 +85,7 @@ impl Host {
         self.kernel = Kernel::default();
         self.inventory.clear();
         self.guests.clear();
+        self.wallets.clear();
         self.folder.lose_memory();
     }
 

@@ -141,7 +141,12 @@ pub(super) fn use_what_is_new(world: &mut World, key: &ObjectKey, random: &mut R
             let binding = json!({"role": "viewer", "groups": ["corp:shop"]});
             return create(world, Kind::RoleBinding, key.clone(), binding);
         }
+        0 if key.name == "web" => {
+            let spec = json!({"spec": {"address": "https://vault.example"}});
+            return create(world, Kind::Vault, ObjectKey::global("default"), spec);
+        }
         0 => return create(world, Kind::Specimen, key.clone(), json!({})),
+        1 if key.name == "web" && !is_batch => group["tasks"][0]["identity"] = json!({}),
         1 => group["specimenNote"] = "x".into(),
         2 if !is_batch => group["update"]["healthCheck"] = NEW.into(),
         // Another network would repeat batch work that has finished.

@@ -1,6 +1,6 @@
 //! Takes one step of a history.
 
-use super::{certificates, cluster, control_plane_faults, ingress, instances, jobs, machine_faults, nodes};
+use super::{certificates, cluster, control_plane_faults, ingress, instances, jobs, machine_faults, nodes, vault};
 use crate::history::{Move, Step};
 use crate::violation::Verdict;
 use crate::world::World;
@@ -65,6 +65,8 @@ pub(crate) fn play(step: &Step, world: &mut World) -> Verdict {
         (Move::BeginOrders, _) => certificates::begin_orders(world, random),
         (Move::ProxyFault, _) => ingress::of_proxy(world, random),
         (Move::TaskCrashes, _) => machine_faults::crash_task(world, job, random),
+        (Move::SealVault, _) => vault::seal(world, random),
+        (Move::EndCredentials, _) => vault::end_credentials(world, random),
         (_, None) => {}
         (Move::UpgradeAgent, Some(machine)) => cluster::upgrade_agent(world, machine),
         (Move::NodeClock, Some(machine)) => machine_faults::step_clock(world, machine, random),

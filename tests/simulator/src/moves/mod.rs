@@ -11,6 +11,7 @@ mod instances;
 mod jobs;
 mod machine_faults;
 mod nodes;
+mod vault;
 
 pub(crate) use self::applying::set_up;
 pub(crate) use self::calm::Caretaker;

@@ -43,7 +43,7 @@ impl<'a> GroupBuilder<'a> {
         builder.other_job = other_job;
         builder.meets_older_release = dice.has(Feature::OlderRelease);
         // Each may look at what those before it have added.
-        let parts: [(Feature, Part<Self>); 23] = [
+        let parts: [(Feature, Part<Self>); 24] = [
             (Feature::SlowTasks, |this, _| {
                 this.main["command"] = json!([Program::Slow.name()])
             }),
@@ -73,6 +73,7 @@ impl<'a> GroupBuilder<'a> {
             (Feature::ServiceNetwork, Self::service_network),
             (Feature::Details, Self::details),
             (Feature::Ingress, Self::ingress),
+            (Feature::Vault, Self::vault),
         ];
         for (feature, add) in parts {
             if let Some(mut random) = dice.roll(feature) {
@@ -188,6 +189,23 @@ impl<'a> GroupBuilder<'a> {
             self.update("autoPromote", true);
             self.group["count"] = (canaries + 1).into();
         }
+    }
+
+    /// In an upgrade, the operator tries these fields later.
+    fn vault(&mut self, random: &mut Rng) {
+        if self.meets_older_release {
+            return;
+        }
+        self.main["identity"] = json!({"audience": ["cloud"], "ttl": "1h"});
+        self.main["vault"] = json!({"role": self.job});
+        let mut template = json!({"destination": "secrets/login", "data": "{{ vault \"creds\" }}"});
+        if random.bool() {
+            template["onChange"] = on_change(random, true);
+        }
+        if random.u8(..3) == 0 {
+            self.main["vault"] = json!({"env": false, "onChange": on_change(random, true)});
+        }
+        push(&mut self.main["templates"], template);
     }
 
     fn env_from(&mut self, random: &mut Rng) {

@@ -212,7 +212,7 @@ fn only_a_restart_for_a_failed_check_counts_against_the_policy() {
 #[test]
 fn changed_inputs_restart_their_task_only_on_a_grant() {
     let mut record = with(running(), |record| record.health.verdict = Health::Healthy);
-    record.require_restart(1, at(4));
+    record.require_restart(1, false, at(4));
     record.update_restart_request();
     assert_eq!((settle(&mut record, 5), record.restart_request), (String::new(), 1));
     record.assignment.spec.restart_grant = 1;

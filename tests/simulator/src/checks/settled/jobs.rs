@@ -257,6 +257,7 @@ impl<'a> JobJudge<'a> {
                 .main
                 .values
                 .iter()
+                .filter(|value| self.scene.world.environment.vault.ends_of(value).is_none())
                 .all(|value| latest.iter().flatten().any(|latest| latest == value));
             expect(has_latest || !takes_changes, || {
                 format!("says that all is well, and {run} still has {:?}", one.main.values)

@@ -1,0 +1,88 @@
+//! What becomes of tasks while Vault will not serve them.
+
+use orch_api::ConditionType;
+
+use super::*;
+
+#[tokio::test]
+#[ignore = "needs vault"]
+async fn while_vault_is_sealed_tasks_keep_what_they_have_and_new_ones_wait() {
+    let mut cluster = Cluster::with_agents(1).await;
+    let vault = cluster.add_vault().await;
+    for job in ["old", "new", "stopped"] {
+        vault.put(&format!("default/{job}"), json!({"key": job})).await;
+    }
+    let reader = |cluster: &Cluster, job| cluster.vault_reader(job, 1, &kv(&format!("secret/default/{job}"), "key"));
+    cluster.launch(&reader(&cluster, "old")).await;
+    cluster.launch(&reader(&cluster, "stopped")).await;
+    let token = cluster.variable_of("old", "VAULT_TOKEN");
+
+    vault.seal().await;
+    cluster.admin.create(&reader(&cluster, "new")).await.unwrap();
+    cluster.orchctl(&["delete", "job", "stopped"]).await;
+    cluster
+        .why_says("default", "new", "waiting for Vault: Vault says: Vault is sealed")
+        .await;
+    cluster.event_says("VaultFailing", "task main keeps what it has").await;
+    cluster.agents[0].kill();
+    cluster.agents[0].start();
+    cluster.kill_tasks("spec.job=old").await;
+    until("it has started again", async || cluster.starts("old") == 2).await;
+    let restarted = cluster.running("old", 1).await;
+    assert_eq!(cluster.values_given("default", "old"), ["old"; 2]);
+    assert_eq!(cluster.variable_of("old", "VAULT_TOKEN"), token);
+
+    vault.unseal().await;
+    cluster.job_turns("new", ConditionType::Ready).await;
+    until("the deleted job's token is revoked", async || vault.tokens().await == 2).await;
+    assert_eq!(cluster.processes("old"), restarted);
+}
+
+#[tokio::test]
+#[ignore = "needs vault"]
+async fn a_rate_limit_delays_a_start_and_disturbs_nothing_that_runs() {
+    let cluster = Cluster::with_agents(1).await;
+    let vault = cluster.add_vault().await;
+    vault.put("default/shop", json!({"key": "value"})).await;
+    let first = cluster
+        .launch(&cluster.vault_reader("shop", 1, &kv("secret/default/shop", "key")))
+        .await;
+    vault
+        .write("sys/quotas/config", json!({"enable_rate_limit_response_headers": true}))
+        .await;
+    vault
+        .write(
+            "sys/quotas/rate-limit/few",
+            json!({"path": "secret/", "rate": 1, "interval": "2s"}),
+        )
+        .await;
+    cluster.orchctl(&["scale", "job/shop", "--replicas", "3"]).await;
+    cluster.event_says("Waiting", "rate limit quota exceeded").await;
+    vault
+        .ask(&vault.root_token, "DELETE", "sys/quotas/rate-limit/few", None)
+        .await
+        .unwrap();
+    assert!(cluster.running("shop", 3).await.is_superset(&first));
+}
+
+#[tokio::test]
+#[ignore = "needs vault"]
+async fn a_revoked_token_is_replaced_though_rollouts_are_paused() {
+    let cluster = Cluster::with_agents(1).await;
+    let vault = cluster.add_vault().await;
+    vault.put("default/shop", json!({"key": "value"})).await;
+    cluster
+        .launch(&cluster.vault_reader("shop", 1, &kv("secret/default/shop", "key")))
+        .await;
+    cluster.job_turns("shop", ConditionType::Ready).await;
+    cluster.orchctl(&["rollout", "pause", "shop"]).await;
+    let token = cluster.variable_of("shop", "VAULT_TOKEN");
+    vault.write("auth/token/revoke", json!({"token": token})).await;
+    until("it has restarted", async || cluster.starts("shop") == 2).await;
+    cluster.running("shop", 1).await;
+    let token = cluster.variable_of("shop", "VAULT_TOKEN");
+    vault
+        .ask(&token, "GET", "secret/data/default/shop", None)
+        .await
+        .unwrap();
+}
