@@ -3,6 +3,8 @@
 use orch_api::{Identity, Object, Reason, Rule, Status, Verb};
 use orch_state::{Grant, State, given_by};
 
+use crate::roles::held::first_lacking;
+
 /// Checks a Role, a binding, a Token or an IdentityProvider that `caller` wants stored.
 pub(crate) fn check(state: &State, caller: &Identity, old: Option<&Object>, new: &Object) -> Result<(), Status> {
     let grants_the_same = match (old, new) {
@@ -16,26 +18,11 @@ pub(crate) fn check(state: &State, caller: &Identity, old: Option<&Object>, new:
         return Ok(());
     }
     let require = |rules: &[Rule], namespace: Option<&str>| {
-        let mut wanted = rules.iter().flat_map(|rule| {
-            let names = rule.resource_names.iter().map(String::as_str);
-            let names = names.chain(rule.resource_names.is_empty().then_some(""));
-            names.flat_map(|name| rule.permissions().map(move |(verb, resource)| (verb, resource, name)))
-        });
-        let lacking = wanted.find(|(verb, resource, name)| {
-            !state
-                .grants
-                .rules(caller, namespace)
-                .any(|rule| rule.covers_named(*verb, resource, name))
-        });
-        let Some((verb, resource, name)) = lacking else {
+        let Some(right) = first_lacking(state, caller, namespace, rules) else {
             return Ok(());
         };
-        let right = format!("{verb} {resource} {name}");
         let place = namespace.map_or("the whole cluster".into(), |name| format!("the namespace {name}"));
-        let predicate = format!(
-            "would grant {:?} in {place}, which {caller} does not hold",
-            right.trim_end()
-        );
+        let predicate = format!("would grant {right:?} in {place}, which {caller} does not hold");
         Err(Status::about(
             Reason::Forbidden,
             new.kind(),
