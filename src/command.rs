@@ -64,7 +64,7 @@ pub(crate) enum Command {
     /// Serve CSI volumes that are folders; run it as a task with `csiPlugin`
     #[command(after_help = "Example:\n  orch csi-plugin --storage /var/lib/orch-volumes --node-id ${ORCH_NODE}")]
     CsiPlugin(orch_csi::folders::Options),
-    /// Make a root key, or rotate the key in it that wraps the keys of secrets
+    /// Make a root key, rotate the keys in it, or make an administrator's kubeconfig from it
     #[command(subcommand, after_help = "Example:\n  orch root-key rotate /var/lib/orch/root.key")]
     RootKey(crate::root_key::RootKeyCommand),
     /// Start the supervisors of agents, so that their tasks have a systemd unit of their own

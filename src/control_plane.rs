@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use orch_api::{ControllerName, Identity};
 use orch_apiserver::Running;
-use orch_client::{Client, ClientError, Kubeconfig};
+use orch_client::{Client, ClientError, CurrentCredential, Kubeconfig};
 use orch_controllers::{Credentials, Health};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
@@ -38,9 +38,8 @@ impl ControlPlane {
         let mut controllers = JoinSet::new();
         let stop_controllers = CancellationToken::new();
         if with_controllers {
-            let cache = Client::new(api.local_config(), &api.token_of(Identity::ControllerCache))?;
-            let own =
-                |name: &ControllerName| Ok((*name, cache.with_token(&api.token_of(Identity::Controller(*name)))?));
+            let cache = api.client_of(&Client::new(api.local_config(), "")?, Identity::ControllerCache)?;
+            let own = |name: &ControllerName| Ok((*name, api.client_of(&cache, Identity::Controller(*name))?));
             let all = ControllerName::ALL
                 .iter()
                 .map(own)
@@ -119,13 +118,17 @@ pub(crate) async fn server(
     broken.map_or(Ok(()), Err)
 }
 
-fn credentials(kubeconfig: &Kubeconfig, names: &[ControllerName]) -> anyhow::Result<Credentials> {
+/// They follow the file, which a server rewrites after a revocation or a rotation.
+fn credentials(path: &Path, names: &[ControllerName]) -> anyhow::Result<Credentials> {
+    let kubeconfig = Kubeconfig::load(path)?;
     let cache = Client::new(kubeconfig.config()?, kubeconfig.token()?)?;
+    let cache = cache.following(CurrentCredential::in_file(path.into(), None))?;
     let own = |name: &ControllerName| {
-        let token = kubeconfig.token_of(&Identity::Controller(*name).to_string());
-        let token = token
+        let context = Identity::Controller(*name).to_string();
+        let client = cache
+            .following(CurrentCredential::in_file(path.into(), Some(context)))
             .with_context(|| format!("{name} needs controllers/{name}.kubeconfig or controllers/all.kubeconfig"))?;
-        anyhow::Ok((*name, cache.with_token(token)?))
+        anyhow::Ok((*name, client))
     };
     Ok(Credentials {
         controllers: names.iter().map(own).collect::<Result<_, _>>()?,
@@ -146,8 +149,7 @@ pub(crate) async fn controllers(options: ControllerOptions, shutdown: Cancellati
     if options.trial && !names.contains(&ControllerName::Scheduler) {
         bail!("--trial is for the scheduler, which this process would not run");
     }
-    let kubeconfig = Kubeconfig::load(&options.kubeconfig)?;
-    let credentials = credentials(&kubeconfig, &names)?;
+    let credentials = credentials(&options.kubeconfig, &names)?;
     let mut registry = Registry::default();
     let health = Health::new(&mut registry);
     if let Some(address) = options.listen {

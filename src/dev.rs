@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use orch_agent::{HostOptions, Lifetime};
 use orch_api::PortRange;
 use orch_cli::Manifests;
-use orch_client::{Client, Config, Kubeconfig};
+use orch_client::{Client, Config, CurrentCredential, Kubeconfig};
 use orch_files::write_private;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -51,6 +51,7 @@ pub(crate) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
     let show = async {
         let admin = data_dir.join("admin.kubeconfig");
         let client = Client::new(config, Kubeconfig::load(&admin)?.token()?)?;
+        let client = client.following(CurrentCredential::in_file(admin.clone(), None))?;
         let command = next_command(&admin);
         dev_output::say(format_args!(
             "orch is running at {url}, with its state in {}\n",

@@ -38,6 +38,8 @@ pub(crate) enum CredentialState {
     Rejected,
     /// It works, but the Node does not record this agent's location.
     LocationUnrecorded,
+    /// It works, but the cluster has moved to a newer token key or CA.
+    Outdated,
 }
 
 impl Session {

@@ -30,6 +30,7 @@ mod reader;
 mod readiness;
 mod request;
 mod response;
+mod root_key_commands;
 mod router;
 mod routes;
 mod running;
@@ -43,9 +44,9 @@ mod wiring;
 mod writer;
 
 pub use error::StartError;
-pub use keyring::{add_wrapping_key, create_root_key, prune_wrapping_keys};
 pub use options::Options;
 pub use place::Place;
+pub use root_key_commands::{NewKeys, Pruned, add_keys, admin_kubeconfig, create_root_key, prune_keys};
 pub use routes::Route;
 pub use running::Running;
 pub use start::start;

@@ -12,6 +12,7 @@ use crate::heartbeats::Heartbeats;
 use crate::keyring::Keys;
 use crate::peers::Peers;
 use crate::reader::Reader;
+use crate::trust::Trust;
 use crate::writer::Writer;
 
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
@@ -25,6 +26,7 @@ pub(crate) struct Membership {
     pub(crate) heartbeats: Arc<Heartbeats>,
     pub(crate) peers: Arc<Peers>,
     pub(crate) keys: Arc<Keys>,
+    pub(crate) trust: Arc<Trust>,
     pub(crate) compaction: Arc<CompactionStatus>,
 }
 
@@ -45,6 +47,8 @@ impl Membership {
             url: self.peers.own_url.to_string(),
             heartbeat_ttl: Some(Span(self.heartbeats.ttl(&state))),
             wrapping_keys: self.keys.wrapping_key_ids(),
+            held_keys: self.trust.held_keys(),
+            keys: self.trust.in_use(),
             unknown,
             failure: self.compaction.failure().unwrap_or_default(),
             renewed_at: Some(Time::now()),

@@ -1,6 +1,7 @@
 //! The cluster's API servers: this one's address, and the way to the others.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use http::HeaderValue;
 use orch_api::Member;
@@ -8,20 +9,22 @@ use orch_client::{Client, ClientError, Config, ServerUrl};
 use orch_state::State;
 use parking_lot::Mutex;
 
+use crate::trust::Authorities;
+
 /// Marks a request from another API server, which gets the agent's answer as it is, and is not passed on again.
 pub(crate) const FORWARDED_HEADER: &str = "orch-forwarded";
 
 pub(crate) struct Peers {
     pub(crate) own_url: ServerUrl,
-    authority_der: Vec<u8>,
+    authorities: Arc<Authorities>,
     header: Mutex<Option<HeaderValue>>,
 }
 
 impl Peers {
-    pub(crate) fn new(own_url: ServerUrl, authority_der: Vec<u8>) -> Self {
+    pub(crate) fn new(own_url: ServerUrl, authorities: Arc<Authorities>) -> Self {
         Self {
             own_url,
-            authority_der,
+            authorities,
             header: Mutex::default(),
         }
     }
@@ -46,7 +49,7 @@ impl Peers {
 
     /// For a client that starts at this server.
     pub(crate) fn config(&self, url: ServerUrl) -> Config {
-        Config::new(vec![url], self.authority_der.clone())
+        Config::new(vec![url], self.authorities.oldest_accepted().key.der.clone())
     }
 
     /// A client that stays with this server.

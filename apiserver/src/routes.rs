@@ -3,13 +3,14 @@
 use axum::handler::Handler;
 use http::Method;
 use orch_api::Kind;
+use orch_api::wire::credentials::RENEWAL_PATH;
 use orch_api::wire::sign_in::LINKS_PATH;
 use orch_api::wire::sign_on::SIGN_ON_PATH;
 use orch_api::wire::{BATCH_PATH, FEED_PATH, JWKS_PATH, OPENID_CONFIGURATION_PATH};
 use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
 use crate::handlers::{
-    calls, console, controls, discovery, enrolment, health, ingress, issuer, join_token, network, nodes, plan, read,
+    calls, console, controls, credentials, discovery, enrolment, health, ingress, issuer, join_token, network, nodes, plan, read,
     reviews, scale, services, sign_on, snapshot, watch, write,
 };
 use crate::place::Place::{self, Collection, Console, Documents, Object, Part, Path, Services, StatusPart, Watched};
@@ -94,6 +95,9 @@ routes! {
     PublicKeys: GET Path(JWKS_PATH) => issuer::public_keys,
     GetJoinToken: GET Part(Kind::Cluster, "join-token") => join_token::get,
     RotateJoinToken: POST Part(Kind::Cluster, "join-token") => join_token::rotate,
+    GetCredentials: GET Part(Kind::Cluster, "credentials") => credentials::report,
+    ChangeCredentials: POST Part(Kind::Cluster, "credentials") => credentials::change,
+    RenewCredential: GET Path(RENEWAL_PATH) => credentials::renew,
     ReviewAccess: POST Path(reviews::ACCESS_PATH) => reviews::access,
     ReviewRules: POST Path(reviews::RULES_PATH) => reviews::rules,
     ReviewSelf: POST Path(reviews::SELF_PATH) => reviews::who,

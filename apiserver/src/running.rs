@@ -4,7 +4,7 @@ use std::fs::File;
 use std::time::Duration;
 
 use orch_api::Identity;
-use orch_client::{Config, ServerUrl};
+use orch_client::{Client, ClientError, Config, CurrentCredential, ServerUrl};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -32,9 +32,16 @@ impl Running {
         self.parts.peers.config(self.local_url.clone())
     }
 
-    /// The same token as in the data folder, which may not have had room for it.
-    pub fn token_of(&self, identity: Identity) -> String {
-        self.parts.tokens.issue(identity, None)
+    /// A client on the connection of `base`, with the same credential as the data folder has from time to time. That
+    /// folder may not have had room for it.
+    pub fn client_of(&self, base: &Client, identity: Identity) -> Result<Client, ClientError> {
+        let trust = self.parts.trust.clone();
+        base.following(move || {
+            Ok(CurrentCredential {
+                authority_der: trust.authorities.oldest_accepted().key.der.clone(),
+                token: Some(trust.tokens.issue(identity.clone(), None)),
+            })
+        })
     }
 
     /// Resolves only if a task that must run for ever has panicked, or the cluster has left this server behind.

@@ -23,7 +23,7 @@ use crate::options::Options;
 use crate::reader::Reader;
 use crate::running::Running;
 use crate::snapshots::{Served, highest_version, rewind, schedule};
-use crate::trust::{CredentialFiles, RootKey, Serving};
+use crate::trust::{RootKey, Serving};
 use crate::wiring::{Inputs, Wiring};
 use crate::writer::Writer;
 use crate::{built_ins, cache, compaction, probe, router, sign_on};
@@ -55,10 +55,7 @@ pub async fn start(
 
     let served = Served::read(options, data_dir).await?;
     let (store, root_key) = retry(|| open_store(options, data_dir, &served)).await?;
-    let serving = Serving::new(root_key.issuer()?, addresses.names, custom)?;
-    let handshakes = Handshakes::new(serving.clone().config()?);
     let url = addresses.advertised;
-    let credentials = CredentialFiles::new(data_dir, &root_key, &url);
     let parts = Wiring::new(Inputs {
         options,
         data_dir,
@@ -70,6 +67,8 @@ pub async fn start(
         audit_log,
         metrics,
     });
+    let serving = Serving::new(parts.trust.authorities.clone(), addresses.names, custom)?;
+    let handshakes = Handshakes::new(serving.clone().config()?);
 
     let mut tasks = JoinSet::new();
     let release = process.version.clone();
@@ -86,32 +85,25 @@ pub async fn start(
     let has_built_ins = retry(|| try_built_ins(&parts.reader, &parts.writer)).await?;
     retry(|| first_renewal(&parts.membership, &parts.reader)).await?;
     parts.served.update(&parts.store, &parts.cache).await;
-    let has_credentials = match parts
+    match parts
         .join_tokens
         .write_file(&parts.cache, data_dir)
         .await
-        .and(credentials.write().await)
+        .and(parts.credential_files.write().await)
     {
         Err(error) if is_out_of_space(&error) => {
             tracing::warn!(%error, "some credentials will be written to the data folder only once it has room");
-            false
         }
-        written => written.map(|()| true).map_err(unusable)?,
-    };
+        written => written.map_err(unusable)?,
+    }
 
     spawn_upkeep(&mut tasks, &parts, options, data_dir);
-    // A task that ends means a broken server, so these stay once they are done.
+    // A task that ends means a broken server, so this one stays once it is done.
     if !has_built_ins {
         tasks.spawn(task(&parts, |parts| async move {
             built_ins::create_once_there_is_room(&parts.reader, &parts.writer).await;
             std::future::pending().await
         }));
-    }
-    if !has_credentials {
-        tasks.spawn(async move {
-            credentials.write_once_there_is_room().await;
-            std::future::pending().await
-        });
     }
     let renewing = tasks.spawn(task(&parts, |parts| async move {
         let refusal = parts.membership.keep_renewing().await;
@@ -148,8 +140,14 @@ fn spawn_upkeep(tasks: &mut JoinSet<()>, parts: &Wiring, options: &Options, data
     tasks.spawn(task(parts, |parts| async move {
         probe::run(&parts.reader, &parts.calls).await
     }));
-    tasks.spawn(task(parts, |parts| async move { parts.keys.follow_file().await }));
     tasks.spawn(task(parts, |parts| async move { parts.issuer.keep_tidy().await }));
+    tasks.spawn(task(parts, |parts| async move {
+        tokio::join!(
+            parts.keys.follow_file(&parts.trust),
+            parts.trust.keep_advancing(&parts.reader, &parts.writer),
+            parts.credential_files.keep_current(parts.cache.credentials()),
+        );
+    }));
     tasks.spawn(task(parts, |parts| async move { parts.audit_log.keep_writing().await }));
     tasks.spawn(task(parts, |parts| async move { parts.restorer.sweep().await }));
     tasks.spawn(task(parts, |parts| async move {

@@ -31,7 +31,7 @@ use crate::reader::Reader;
 use crate::readiness::Readiness;
 use crate::sign_on::{Flow, Providers};
 use crate::snapshots::{Receipts, Restorer, Saver, Served};
-use crate::trust::{Authenticator, JoinTokens, RootKey, Tokens};
+use crate::trust::{Authenticator, CredentialFiles, JoinTokens, RootKey, Tokens, Trust};
 use crate::writer::Writer;
 
 /// What has been opened or read by the time that the parts are made.
@@ -73,6 +73,7 @@ parts! {
     calls: Calls,
     compaction: CompactionStatus,
     console: Console,
+    credential_files: CredentialFiles,
     dialer: Dialer,
     enroller: Enroller,
     flow: Flow,
@@ -95,6 +96,7 @@ parts! {
     saver: Saver,
     served: Served,
     tokens: Tokens,
+    trust: Trust,
     writer: Writer,
 }
 
@@ -129,12 +131,21 @@ impl Wiring {
         let heartbeats = Arc::new(Heartbeats::new(&member.metadata.name, options.heartbeat_ttl.0));
         let keys = Arc::new(Keys::new(&root_key));
         let limits = Arc::new(Limits::new(options.max_watches as usize));
-        let peers = Arc::new(Peers::new(url, root_key.authority_der.clone()));
         let planner = Arc::new(Planner::new());
         let pollers = Arc::new(Pollers::default());
         let readiness = Arc::new(Readiness::default());
         let served = Arc::new(served);
-        let tokens = Arc::new(root_key.tokens.clone());
+
+        // These follow the keys that the cluster uses.
+        let trust = Arc::new(Trust::new(&root_key, cache.credentials()));
+        let tokens = trust.tokens.clone();
+        let peers = Arc::new(Peers::new(url.clone(), trust.authorities.clone()));
+        let credential_files = Arc::new(CredentialFiles {
+            data_dir: data_dir.into(),
+            server: url,
+            trust: trust.clone(),
+            writing: Default::default(),
+        });
 
         // These read.
         let reader = Arc::new(Reader {
@@ -161,7 +172,7 @@ impl Wiring {
         let survey = Arc::new(Survey::new(inquirer.clone()));
         let join_tokens = Arc::new(JoinTokens {
             tokens: tokens.clone(),
-            authority_der: root_key.authority_der.clone(),
+            authorities: trust.authorities.clone(),
         });
         let receipts = Arc::new(Receipts {
             store: store.clone(),
@@ -205,6 +216,7 @@ impl Wiring {
             heartbeats: heartbeats.clone(),
             peers: peers.clone(),
             keys: keys.clone(),
+            trust: trust.clone(),
             compaction: compaction.clone(),
         });
         let restorer = Arc::new(Restorer {
@@ -212,7 +224,7 @@ impl Wiring {
             reader: reader.clone(),
             writer: writer.clone(),
             keys: keys.clone(),
-            tokens: tokens.clone(),
+            trust: trust.clone(),
             served: served.clone(),
             data_dir: data_dir.into(),
             root_key_fingerprint: root_key.fingerprint(),
@@ -223,7 +235,7 @@ impl Wiring {
             reader: reader.clone(),
             writer: writer.clone(),
             heartbeats: heartbeats.clone(),
-            tokens: tokens.clone(),
+            trust: trust.clone(),
             peers: peers.clone(),
             calls: calls.clone(),
         });
@@ -234,7 +246,7 @@ impl Wiring {
             flow: flow.clone(),
             tokens: tokens.clone(),
             limits: limits.clone(),
-            cookies: SessionCookies::new(tokens.clone(), &root_key.authority_der),
+            cookies: SessionCookies::new(tokens.clone(), &root_key.first_authority_der),
             summaries: Default::default(),
             survey,
             plain_console: options.plain_console(),
@@ -248,6 +260,7 @@ impl Wiring {
             calls,
             compaction,
             console,
+            credential_files,
             dialer,
             enroller,
             flow,
@@ -270,6 +283,7 @@ impl Wiring {
             saver,
             served,
             tokens,
+            trust,
             writer,
         }))
     }

@@ -79,6 +79,30 @@ impl Context {
     }
 }
 
+/// Replaces the CA of the context in use, and its token if one is given. Returns whether that changed anything.
+pub(crate) fn renew(globals: &Globals, authority_data: &str, token: Option<&str>) -> Result<bool, CliError> {
+    let mut kubeconfig = KubeconfigFile::open(globals.kubeconfig_path()?)?;
+    let name = globals.context.as_deref().unwrap_or(kubeconfig.current());
+    let context = kubeconfig.entry("context", name)?.clone();
+    let cluster = json!({"certificate-authority-data": authority_data, "certificate-authority": null});
+    let user = token.map(|token| ("user", json!({"token": token})));
+    let mut is_changed = false;
+    for (what, patch) in [("cluster", cluster)].into_iter().chain(user) {
+        let name = context[what].as_str().unwrap_or_default();
+        let old = kubeconfig.entry(what, name)?;
+        let mut new = old.clone();
+        json_patch::merge(&mut new, &patch);
+        if new != *old {
+            kubeconfig.set(what, name, Some(new));
+            is_changed = true;
+        }
+    }
+    if is_changed {
+        kubeconfig.save()?;
+    }
+    Ok(is_changed)
+}
+
 /// A kubeconfig as plain data, so that what other tools keep in it survives.
 pub(crate) struct KubeconfigFile {
     pub(crate) path: PathBuf,

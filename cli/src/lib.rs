@@ -9,6 +9,7 @@ mod command;
 mod completion;
 mod context;
 mod create;
+mod credentials;
 mod debug;
 mod delete;
 mod describe;

@@ -134,11 +134,8 @@ impl Create {
         let text = if self.bare {
             format!("{bearer}\n")
         } else {
-            session
-                .api
-                .client
-                .config()
-                .kubeconfig(&self.name, &bearer, &session.namespace)
+            let config = crate::credentials::current_config(&session.api).await?;
+            config.kubeconfig(&self.name, &bearer, &session.namespace)
         };
         store(session, &token).await?;
         let delivered = match &self.output_file {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orch_client::{Client, Config, Kubeconfig};
+use orch_client::{Client, Config, CurrentCredential, Kubeconfig};
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
@@ -32,7 +32,7 @@ pub async fn run(options: Options, listeners: Listeners, shutdown: CancellationT
         memory_file: Some(options.data_dir.join("servers")),
         ..kubeconfig.config()?
     };
-    let client = kubeconfig.client(config)?;
+    let client = kubeconfig.client(config)?.following(CurrentCredential::in_file(options.kubeconfig, None))?;
     let mut ingress = Ingress::start(client, &options.data_dir, options.settings)?;
     for (purpose, listener) in listeners.public {
         ingress.serve(purpose, listener).map_err(IngressError::Inherit)?;

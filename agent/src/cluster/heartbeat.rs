@@ -60,6 +60,8 @@ pub(super) async fn beat(health: SharedHealth, session: Session, introduced: Can
                 }
                 session.set_credential_state(if reply.location_is_unrecorded {
                     CredentialState::LocationUnrecorded
+                } else if reply.credential_is_outdated {
+                    CredentialState::Outdated
                 } else {
                     CredentialState::Good
                 });

@@ -4,6 +4,7 @@
 mod admit;
 mod built_in;
 mod context;
+mod credentials;
 mod disposition;
 mod finalizers;
 mod kinds;

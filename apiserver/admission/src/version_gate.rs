@@ -2,11 +2,12 @@
 //! which members join and the version advances.
 
 use orch_api::{Addition, Cause, Cluster, Keyring, Kind, Member, Object, Reason, Release, Status};
-use orch_encryption::check_wrapping_key;
+use orch_encryption::{check_held_keys, check_wrapping_key};
 use orch_state::{Admitted, NO_KEYRING_CONTROLLER, State, older_members, version_obstacle};
 
 use crate::built_in::advance_roles;
 use crate::context::Context;
+use crate::credentials;
 
 /// A fence that changes whenever a member joins. No lease can have this name.
 const MEMBERS: &str = "_members";
@@ -20,10 +21,17 @@ pub(crate) fn check(
     new: &Object,
 ) -> Result<(), Status> {
     check_additions(state, old, new)?;
+    if let (Some(Object::Cluster(old)), Object::Cluster(new)) = (old, new)
+        && old.status.credentials != new.status.credentials
+    {
+        admitted.depend_on_fence(state, MEMBERS);
+        credentials::check_change(state, context.caller, &old.status.credentials, &new.status.credentials)?;
+    }
     match (old, new) {
         (None, Object::Member(member)) => {
-            let cluster = admitted.depend_on::<Cluster>(state, Cluster::NAME);
-            check_version(&member.spec.version, &cluster.unwrap_or_default())?;
+            let cluster = admitted.depend_on::<Cluster>(state, Cluster::NAME).unwrap_or_default();
+            check_version(&member.spec.version, &cluster)?;
+            check_held_keys(member, &cluster.status.credentials)?;
             let keyring = admitted.depend_on::<Keyring>(state, Keyring::NAME).unwrap_or_default();
             check_wrapping_key(member, &keyring)?;
             admitted.move_fence(MEMBERS, &member.metadata.name);

@@ -10,5 +10,5 @@ mod signing;
 
 pub use cipher::{Key, Random};
 pub use encryptor::Encryptor;
-pub use members::check_wrapping_key;
+pub use members::{check_held_keys, check_wrapping_key};
 pub use reader::RecordReader;

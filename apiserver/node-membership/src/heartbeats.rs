@@ -79,6 +79,7 @@ impl HeartbeatTracker {
     /// At least four heartbeats fit in a TTL, so one that is lost does not even change a summary.
     pub fn reply(&self, state: &State) -> HeartbeatReply {
         HeartbeatReply {
+            credential_is_outdated: false,
             ttl: Span(self.ttl(state)),
             interval: Span(grown(self.base_ttl.min(SLOWEST_PACE_TTL) / 4, state)),
             location_is_unrecorded: false,

@@ -3,6 +3,7 @@
 //! A snapshot says what was wanted, and that is kept. What it says of the world is old news, and is dropped or put in
 //! doubt until someone confirms it.
 
+mod credentials;
 mod grants;
 mod objects;
 mod restoration;

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use orch_api::{
-    Cluster, Kind, Member, Object, OnRestore, Reason, Release, Resource, ResourceVersion, Restore, Status, Time, Uid,
-    V0_1, V0_2,
+    Cluster, CredentialsStatus, HeldKeys, Kind, Member, Object, OnRestore, Reason, Release, Resource, ResourceVersion,
+    Restore, Status, Time, Uid, V0_1, V0_2,
 };
-use orch_encryption::check_wrapping_key;
+use orch_encryption::{check_held_keys, check_wrapping_key};
 use orch_state::{Entry, FENCES, Filter, State, encode, store_key, unknown};
 
+use crate::credentials::LiveNodes;
 use crate::grants::RestoredGrants;
 use crate::objects::{KINDS_IN_DOUBT, put_in_doubt};
 use crate::signing_keys::RestoredSigningKeys;
@@ -31,6 +32,8 @@ pub struct Restoration {
     is_same_cluster: AtomicBool,
     grants: RestoredGrants,
     signing_keys: RestoredSigningKeys,
+    nodes: LiveNodes,
+    own_keys: Option<HeldKeys>,
 }
 
 impl Restoration {
@@ -65,6 +68,16 @@ impl Restoration {
             is_same_cluster: false.into(),
             grants: RestoredGrants::over(live),
             signing_keys: RestoredSigningKeys::over(live),
+            nodes: LiveNodes::of(live),
+            own_keys: None,
+        }
+    }
+
+    /// For a snapshot, which may need a token key or a CA that the restoring server does not have.
+    pub fn by_server_with(self, keys: HeldKeys) -> Self {
+        Self {
+            own_keys: Some(keys),
+            ..self
         }
     }
 
@@ -144,8 +157,16 @@ impl Restoration {
             return Ok(Some(value));
         }
         let mut object = reading.object;
+        if let Object::Node(node) = &mut object
+            && self.is_same_cluster.load(Ordering::Relaxed)
+        {
+            self.nodes.keep_revoked(node, self.restore.at);
+        }
         match &mut object {
-            Object::Cluster(cluster) => self.cluster(cluster),
+            Object::Cluster(cluster) => {
+                self.check_keys(&cluster.status.credentials)?;
+                self.cluster(cluster);
+            }
             other => put_in_doubt(other, &self.restore),
         }
         unknown::encode_over(&object, stored.as_ref()).map(Some)
@@ -170,6 +191,28 @@ impl Restoration {
         self.members.iter().filter(|member| !member.spec.stopped)
     }
 
+    /// Refuses a snapshot from after a rotation that a server's root key file does not have.
+    fn check_keys(&self, restored: &CredentialsStatus) -> Result<(), Status> {
+        let Some((live, own)) = self.live.as_ref().zip(self.own_keys.as_ref()) else {
+            return Ok(());
+        };
+        let live = &live.status.credentials;
+        let merged = live.merged(restored);
+        if merged.active() == live.active() {
+            return Ok(());
+        }
+        if let Some(key) = merged.lacking_in(own) {
+            let message = format!("the snapshot needs the {key}, which this server's root key file lacks");
+            return Err(Status::new(Reason::BadRequest, message));
+        }
+        // In a new cluster, a Member lists its keys only a moment after the cluster has got its version.
+        let lacking = self
+            .running_members()
+            .filter(|member| member.spec.held_keys != HeldKeys::default())
+            .find_map(|member| check_held_keys(member, &merged).err());
+        lacking.map_or(Ok(()), |status| Err(Status::new(Reason::BadRequest, status.message)))
+    }
+
     fn cluster(&self, cluster: &mut Cluster) {
         if let Some(live) = &self.live {
             self.is_same_cluster
@@ -181,6 +224,11 @@ impl Restoration {
             *rotated_at = (*rotated_at)
                 .min(Some(live.join_token_date()))
                 .max(live.status.join_token_rotated_at);
+            cluster.status.credentials = live.status.credentials.merged(&cluster.status.credentials);
+        }
+        // A server of the first release would accept what has been revoked.
+        if cluster.status.credentials != CredentialsStatus::default() {
+            cluster.status.version = cluster.status.version.take().max(Some(V0_2.clone()));
         }
         let credentials = self.credentials.iter().filter_map(|entry| entry.object().ok());
         let needed = credentials

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use follower::{follow, load};
 use network::{Followers, NetworkFollower};
-use orch_api::{NodeName, Reason, ResourceVersion, Status};
+use orch_api::{CredentialsStatus, NodeName, Reason, ResourceVersion, Status};
 use orch_state::{Filter, State, StoredChange, Transition};
 pub(crate) use pages::{Page, Position};
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
@@ -63,6 +63,7 @@ pub(crate) struct Cache {
     network: Arc<Mutex<Followers>>,
     proxies: Arc<Mutex<Proxies>>,
     version: watch::Sender<ResourceVersion>,
+    credentials: watch::Sender<CredentialsStatus>,
 }
 
 impl Cache {
@@ -73,6 +74,17 @@ impl Cache {
     pub(crate) async fn reach(&self, version: ResourceVersion) {
         // The sender lives as long as `self`, so this cannot fail.
         drop(self.version.subscribe().wait_for(|reached| *reached >= version).await);
+    }
+
+    /// What the state says of them, for those who may be holding its lock.
+    pub(crate) fn credentials(&self) -> watch::Receiver<CredentialsStatus> {
+        self.credentials.subscribe()
+    }
+
+    fn publish_credentials(&self, state: &State) {
+        if *self.credentials.borrow() != state.credentials {
+            self.credentials.send_replace(state.credentials.clone());
+        }
     }
 
     fn apply(&self, changes: Vec<StoredChange>, through: ResourceVersion) {
@@ -93,6 +105,7 @@ impl Cache {
         proxies.finish_commit();
         state.version = through;
         watchers.finish_commit(through);
+        self.publish_credentials(&state);
         self.version.send_replace(through);
     }
 
@@ -104,6 +117,7 @@ impl Cache {
             ..History::default()
         };
         self.end_watches();
+        self.publish_credentials(&fresh);
         self.version.send_replace(fresh.version);
         *state = fresh;
     }

@@ -8,7 +8,8 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use orch_api::wire::{CallRequest, Enrolment, NodeCredential, Write};
 use orch_api::{
-    AgentLocation, Cluster, Event, Identity, Kind, Member, Node, NodeName, ObjectKey, Reason, Status, Time, Uid, Verb,
+    AgentLocation, Cluster, Event, Identity, KeyNumbers, Kind, Member, Node, NodeName, ObjectKey, Reason, Status, Time,
+    Uid, V0_2, Verb,
 };
 use orch_client::{Request, ServerUrl};
 use orch_node_membership::{AgentProbe, EnrolmentRequest, EnrolmentStep};
@@ -17,9 +18,9 @@ use crate::calls::Calls;
 use crate::heartbeats::Heartbeats;
 use crate::peers::{FORWARDED_HEADER, Peers};
 use crate::reader::Reader;
-use crate::request::{Caller, LimitedBody, Target, parse};
+use crate::request::{LimitedBody, RequestContext, Target, parse};
 use crate::response::{Reply, json};
-use crate::trust::Tokens;
+use crate::trust::{Claims, Tokens, Trust};
 use crate::writer::Writer;
 
 const CREDENTIAL_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
@@ -33,24 +34,27 @@ pub(crate) struct Enroller {
     pub(crate) reader: Arc<Reader>,
     pub(crate) writer: Arc<Writer>,
     pub(crate) heartbeats: Arc<Heartbeats>,
-    pub(crate) tokens: Arc<Tokens>,
+    pub(crate) trust: Arc<Trust>,
     pub(crate) peers: Arc<Peers>,
     pub(crate) calls: Arc<Calls>,
 }
 
 pub(crate) async fn enrol(
     State(enroller): State<Arc<Enroller>>,
-    caller: Caller,
+    context: RequestContext,
     target: Target,
     body: LimitedBody<BODY_BYTES>,
 ) -> Reply {
+    let caller = &context.caller;
     caller.authorize(target.access(Verb::Create)).await?;
     let enrolment = hashed(parse(&body.bytes().await?)?)?;
     let credential_of = match caller.identity() {
         Identity::Node { uid, .. } => Some(*uid),
         _ => None,
     };
-    Ok(json(&enroller.enrol(&target.key, &enrolment, credential_of).await?))
+    let node_uid = enroller.enrol(&target.key, &enrolment, credential_of).await?;
+    let follows_authority = context.caller_version() >= V0_2;
+    Ok(json(&enroller.credential(&target.key, node_uid, follows_authority)?))
 }
 
 /// Whoever reads a Node must not learn how to pass for its machine.
@@ -77,12 +81,7 @@ fn hashed(mut enrolment: Enrolment) -> Result<Enrolment, Status> {
 }
 
 impl Enroller {
-    async fn enrol(
-        &self,
-        key: &ObjectKey,
-        enrolment: &Enrolment,
-        credential_of: Option<Uid>,
-    ) -> Result<NodeCredential, Status> {
+    async fn enrol(&self, key: &ObjectKey, enrolment: &Enrolment, credential_of: Option<Uid>) -> Result<Uid, Status> {
         let mut probe = None;
         for _ in 0..MOST_STEPS {
             self.reader.catch_up().await?;
@@ -94,7 +93,7 @@ impl Enroller {
             };
             let step = self.heartbeats.enrolment_step(&self.reader.state(), &applicant);
             match step {
-                Ok(EnrolmentStep::Enrolled(node_uid)) => return self.credential(key, node_uid),
+                Ok(EnrolmentStep::Enrolled(node_uid)) => return Ok(node_uid),
                 Ok(EnrolmentStep::Call(mut call)) => {
                     call.is_answered = self.is_answered(key, &call).await;
                     probe = Some(call);
@@ -127,7 +126,8 @@ impl Enroller {
         ))
     }
 
-    fn credential(&self, node: &ObjectKey, node_uid: Uid) -> Result<NodeCredential, Status> {
+    /// An agent of the first release keeps the CA that it has.
+    fn credential(&self, node: &ObjectKey, node_uid: Uid, follows_authority: bool) -> Result<NodeCredential, Status> {
         let cluster = self.reader.state().object::<Cluster>(&Cluster::key());
         let cluster = cluster.ok_or_else(|| Status::not_found(Kind::Cluster, Cluster::NAME))?;
         let cluster_id = cluster.metadata.uid;
@@ -137,13 +137,24 @@ impl Enroller {
             name: NodeName(node.name.clone()),
             uid: node_uid,
         };
-        let token = self.tokens.issue(identity, Some(expires_at));
+        let authority = self.trust.authorities.active();
+        let dated = self.reader.state().node_credentials_revoked_at(node);
+        let token = self.trust.tokens.token(Claims {
+            expires_at: Some(expires_at),
+            dated,
+            keys: follows_authority.then(|| KeyNumbers {
+                authority: authority.number,
+                ..KeyNumbers::default()
+            }),
+            ..Claims::lasting(identity)
+        });
         Ok(NodeCredential {
             token,
             expires_at,
             node_uid,
             cluster_id,
             replaced_clusters,
+            succession: authority.key.succession(),
         })
     }
 
@@ -152,6 +163,7 @@ impl Enroller {
         // Whichever of the two it is, the node has an agent, and must not expire while this waits on a dead connection.
         self.heartbeats.keep_alive(NodeName(node.name.clone()));
         let token = self
+            .trust
             .tokens
             .issue(Identity::ApiServer, Some(Time::now() + Duration::from_secs(3600)));
         let through = async |url: ServerUrl| {

@@ -5,6 +5,7 @@
 pub(crate) mod calls;
 pub(crate) mod console;
 pub(crate) mod controls;
+pub(crate) mod credentials;
 pub(crate) mod discovery;
 pub(crate) mod enrolment;
 pub(crate) mod health;

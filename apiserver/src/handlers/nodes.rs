@@ -7,8 +7,8 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use futures::stream;
-use orch_api::wire::{AGENT_LOCATION_HEADER, HeartbeatReply};
-use orch_api::{Kind, NodeName, Reason, Status, Uid, Verb, WithReceipt};
+use orch_api::wire::{AGENT_LOCATION_HEADER, Action, HeartbeatReply, Write};
+use orch_api::{Identity, KeyNumbers, Kind, NodeName, ObjectKey, Reason, Status, Uid, V0_2, Verb, WithReceipt};
 
 use crate::calls::{CallStream, Calls};
 use crate::heartbeats::Heartbeats;
@@ -21,7 +21,7 @@ use crate::writer::Writer;
 pub(super) const SMALL_BODY_BYTES: usize = 16 << 10;
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
-/// Touches only memory.
+/// Touches only memory, but for the first with a new key.
 pub(crate) async fn heartbeat(
     State(reader): State<Arc<Reader>>,
     State(writer): State<Arc<Writer>>,
@@ -48,14 +48,30 @@ pub(crate) async fn heartbeat(
     node_uid(&reader, &target).await?;
     let location_is_unrecorded = check_agent_instance(&reader, &context, &target).await?;
     let state = reader.state();
+    let is_node = matches!(context.caller.identity(), Identity::Node { .. });
+    let keys = context.caller.vintage().keys.filter(|_| is_node);
+    if let Some(keys) = keys.filter(|keys| *keys != KeyNumbers::default())
+        && *state.cluster_version() >= V0_2
+        && !state.records_keys(&target.key, keys)
+    {
+        tokio::spawn(record_keys(writer, target.key.clone(), keys));
+    }
     let message = HeartbeatReply {
         location_is_unrecorded,
+        credential_is_outdated: keys.is_some_and(|keys| keys.is_behind(state.credentials.active())),
         ..heartbeats.accept(&state, NodeName(target.key.name))?
     };
     Ok(json(&WithReceipt {
         message,
         receipt: receipts.issue(&state),
     }))
+}
+
+/// If this fails, the next heartbeat tries again.
+async fn record_keys(writer: Arc<Writer>, node: ObjectKey, KeyNumbers { token_key, authority }: KeyNumbers) {
+    let patch = serde_json::json!({"status": {"keys": {"tokenKey": token_key, "authority": authority}}});
+    let write = Write::new(Action::PatchStatus, Kind::Node, node, &patch);
+    drop(writer.as_server().one(write).await);
 }
 
 /// Refuses only on the word of a current cache: the agent may have enrolled moments ago. Returns whether the Node

@@ -14,6 +14,7 @@ use tracing::Instrument;
 use crate::request::Caller;
 use crate::response::{Reply, json};
 use crate::snapshots::{Restorer, Saver, rewind};
+use crate::trust::CredentialFiles;
 
 /// A reader that takes no page in this time has gone.
 const READER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -54,9 +55,16 @@ pub(crate) async fn save(State(saver): State<Arc<Saver>>, caller: Caller) -> Rep
         .into_response())
 }
 
-pub(crate) async fn restore(State(restorer): State<Arc<Restorer>>, caller: Caller, body: Body) -> Reply {
+pub(crate) async fn restore(
+    State(restorer): State<Arc<Restorer>>,
+    State(files): State<Arc<CredentialFiles>>,
+    caller: Caller,
+    body: Body,
+) -> Reply {
     authorize(&caller)?;
     restorer.restore(body).await?;
+    // The snapshot may know of a revocation that this cluster did not. If this fails, the server keeps trying.
+    drop(files.write().await);
     Ok(json(&serde_json::json!({})))
 }
 

@@ -1,7 +1,5 @@
 //! The server's side of encryption at rest: the wrapping keys of its root key file, kept current.
 
-mod wrapping;
-
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +9,7 @@ use orch_encryption::{Encryptor, Key, RecordReader};
 use orch_state::UnreadableRecord;
 use parking_lot::RwLock;
 
-pub use self::wrapping::{add_wrapping_key, create_root_key, prune_wrapping_keys};
-use crate::trust::{RootKey, system_random};
+use crate::trust::{RootKey, Trust, system_random};
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -55,8 +52,8 @@ impl Keys {
     }
 
     /// Takes up a wrapping key that the operator adds to the file. One that is removed is kept until the process
-    /// ends, so that a mistaken copy costs nothing while it can still be mended.
-    pub(crate) async fn follow_file(&self) {
+    /// ends, so that a mistaken copy costs nothing while it can still be mended. `trust` gets the file's other keys.
+    pub(crate) async fn follow_file(&self, trust: &Trust) {
         let mut is_wrong = false;
         loop {
             tokio::time::sleep(REREAD_INTERVAL).await;
@@ -71,6 +68,7 @@ impl Keys {
             }
             is_wrong = root_key.is_none();
             let Some(root_key) = root_key else { continue };
+            trust.follow(&root_key);
             let keys = in_file_order(root_key.wrapping_keys, &self.vault().wrapping_keys);
             if keys.iter().map(Key::id).ne(self.wrapping_key_ids()) {
                 tracing::info!(

@@ -15,7 +15,7 @@ use crate::cache::{Bookmarks, Start, Watcher};
 use crate::limits::Reservation;
 use crate::reader::Reader;
 use crate::response::ApiError;
-use crate::trust::Claims;
+use crate::trust::{Claims, Vintage};
 
 /// An expiry is a time of day, and the clock may be set while a timer runs.
 const CLOCK_CHECK: Duration = Duration::from_secs(60);
@@ -29,6 +29,7 @@ struct Shared {
     identity: Identity,
     name: String,
     expires_at: Option<Time>,
+    vintage: Vintage,
     granted: Mutex<Vec<Grant>>,
     stream: OnceLock<Reservation>,
 }
@@ -50,18 +51,18 @@ impl<S: Sync> FromRequestParts<S> for Caller {
 }
 
 impl Caller {
-    pub(crate) fn new(
-        reader: Arc<Reader>,
-        Claims {
+    pub(crate) fn new(reader: Arc<Reader>, claims: Claims) -> Self {
+        let vintage = claims.vintage();
+        let Claims {
             identity, expires_at, ..
-        }: Claims,
-    ) -> Self {
+        } = claims;
         let name = identity.to_string();
         Self(Arc::new(Shared {
             reader,
             identity,
             name,
             expires_at,
+            vintage,
             granted: Mutex::default(),
             stream: OnceLock::new(),
         }))
@@ -74,6 +75,16 @@ impl Caller {
     /// As in messages, limits and the audit log.
     pub(crate) fn name(&self) -> &str {
         &self.0.name
+    }
+
+    pub(crate) fn vintage(&self) -> Vintage {
+        self.0.vintage
+    }
+
+    /// Refuses a caller whose credential has been revoked since it was authenticated.
+    pub(crate) fn check_credential(&self, state: &State) -> Result<(), Status> {
+        self.0.vintage.check(state, self.identity())?;
+        check_credential(state, self.identity())
     }
 
     /// The stream counts as open for as long as any clone of this caller lives.
@@ -97,6 +108,7 @@ impl Caller {
 
     /// Also remembers that the request rests on this right.
     pub(crate) fn authorize_in(&self, state: &State, access: Access) -> Result<(), Status> {
+        self.0.vintage.check(state, self.identity())?;
         authorize(state, self.identity(), access)?;
         let Access {
             verb,
@@ -120,6 +132,7 @@ impl Caller {
     /// Resolves, with the reason, once the credential is revoked or expires, or a right that was granted is lost.
     /// Whatever outlives the request must end then.
     pub(crate) async fn revoked(self) -> Status {
+        let mut credentials = self.0.reader.cache.credentials();
         let mut watcher = None;
         loop {
             // Before the check, so that no change falls between the two.
@@ -133,13 +146,19 @@ impl Caller {
                 .0
                 .expires_at
                 .map_or(CLOCK_CHECK, |expiry| expiry.since(Time::now()).min(CLOCK_CHECK));
-            match &watcher {
-                Some(open) => {
-                    if matches!(tokio::time::timeout(wait, open.next()).await, Ok(None)) {
-                        watcher = None;
-                    }
+            let has_ended = async {
+                match &watcher {
+                    Some(open) => open.next().await.is_none(),
+                    None => std::future::pending().await,
                 }
-                None => tokio::time::sleep(wait).await,
+            };
+            let has_ended = tokio::select! {
+                has_ended = has_ended => has_ended,
+                _ = credentials.changed() => false,
+                () = tokio::time::sleep(wait) => false,
+            };
+            if has_ended {
+                watcher = None;
             }
         }
     }
@@ -152,7 +171,7 @@ impl Caller {
             ));
         }
         let state = self.0.reader.state();
-        check_credential(&state, self.identity())?;
+        self.check_credential(&state)?;
         for Grant {
             verb,
             kind,

@@ -23,7 +23,7 @@ use super::served::Served;
 use crate::built_ins;
 use crate::keyring::Keys;
 use crate::reader::Reader;
-use crate::trust::{Purpose, Tokens};
+use crate::trust::{Purpose, Trust};
 use crate::writer::Writer;
 
 const LONGEST_UPLOAD_PAUSE: Duration = Duration::from_secs(30);
@@ -37,7 +37,7 @@ pub(crate) struct Restorer {
     pub(crate) reader: Arc<Reader>,
     pub(crate) writer: Arc<Writer>,
     pub(crate) keys: Arc<Keys>,
-    pub(crate) tokens: Arc<Tokens>,
+    pub(crate) trust: Arc<Trust>,
     pub(crate) served: Arc<Served>,
     pub(crate) data_dir: PathBuf,
     pub(crate) root_key_fingerprint: String,
@@ -98,11 +98,13 @@ impl Restorer {
             )));
         }
         if !self
+            .trust
             .tokens
             .has_signed(Purpose::Snapshot, &summary.checksum, &summary.signature)
         {
             return Err(refused(
-                "its signature does not match, so it was altered after it was taken",
+                "its signature does not match, so it was altered after it was taken, or was signed with a token key \
+                 that this server's root key file lacks; for a retired key, put back the file from before the prune",
             ));
         }
         self.restoration(summary).await?;
@@ -125,7 +127,7 @@ impl Restorer {
                 .check_version(version)
                 .map_err(|status| refused(status.message))?;
         }
-        Ok(restoration)
+        Ok(restoration.by_server_with(self.trust.held_keys()))
     }
 
     async fn replace(&self, file: &mut File, summary: &Summary) -> Result<(), Status> {

@@ -2,8 +2,10 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use orch_api::{Cluster, Identity, ObjectKey, Reason, Status, Time, Token};
+use orch_api::wire::Enrolment;
+use orch_api::{Cluster, Identity, Node, ObjectKey, Reason, Status, Time, Token};
 use orch_authorization::check_credential;
 use orch_jwt::Jwt;
 
@@ -12,6 +14,9 @@ use super::workloads;
 use crate::limits::{Limit, Quota};
 use crate::reader::Reader;
 use crate::sign_on::Providers;
+
+/// For the body of a caller that is not known yet.
+const ENROLMENT_TIMEOUT: Duration = Duration::from_secs(3);
 
 fn unauthorized(message: impl Into<String>) -> Status {
     Status::new(Reason::Unauthorized, message)
@@ -23,6 +28,8 @@ pub(crate) struct Authenticator {
     providers: Arc<Providers>,
     /// Requests that wait to learn whether their token exists, by address.
     lookups: Quota,
+    /// Enrolments with a retired token, likewise.
+    returns: Quota,
 }
 
 impl Authenticator {
@@ -32,6 +39,7 @@ impl Authenticator {
             reader,
             providers,
             lookups: Quota::new(Limit { each: 64, all: 512 }),
+            returns: Quota::new(Limit { each: 64, all: 512 }),
         }
     }
 
@@ -44,8 +52,7 @@ impl Authenticator {
             let person = Box::pin(self.providers.authenticate(&jwt, from)).await?;
             return Ok(Claims {
                 expires_at: Some(person.expires_at),
-                identity: Identity::Person(person.into()),
-                dated: None,
+                ..Claims::lasting(Identity::Person(person.into()))
             });
         }
         let Some(name) = Token::name_in(bearer) else {
@@ -59,6 +66,37 @@ impl Authenticator {
         let _counted = self.lookups.take(&from.to_string(), 1).ok_or_else(busy)?;
         self.reader.catch_up().await?;
         self.look_up(name, bearer)
+    }
+
+    pub(crate) fn is_of_retired_key(&self, bearer: &str) -> bool {
+        self.tokens.names_retired_key(bearer)
+    }
+
+    /// For an agent that was away while its token's key was retired. That token counts for nothing, so only the secret
+    /// of a Node that still exists lets it enrol again. None if it has no such secret.
+    pub(crate) async fn authenticate_by_secret(
+        &self,
+        node: &ObjectKey,
+        enrolment: impl Future<Output = Option<Enrolment>>,
+        from: IpAddr,
+    ) -> Result<Option<Claims>, Status> {
+        let busy = || Status::new(Reason::TooManyRequests, "too many agents are returning at once");
+        let _counted = self.returns.take(&from.to_string(), 1).ok_or_else(busy)?;
+        let Ok(Some(enrolment)) = tokio::time::timeout(ENROLMENT_TIMEOUT, enrolment).await else {
+            return Ok(None);
+        };
+        self.reader.catch_up().await?;
+        let node = self.reader.state().object::<Node>(node);
+        let node = node.filter(|node| node.spec.enrolment == Tokens::hash_of(&enrolment.secret));
+        // One that was deleted, and that a restore has brought back, needs the join token as a deleted one does.
+        let node = node.filter(|node| node.credentials_revoked_at().is_none() || !node.is_unaccounted_for());
+        Ok(node.map(|node| Claims {
+            dated: node.credentials_revoked_at(),
+            ..Claims::lasting(Identity::Node {
+                name: node.name(),
+                uid: node.metadata.uid,
+            })
+        }))
     }
 
     fn look_up(&self, name: &str, bearer: &str) -> Result<Claims, Status> {
@@ -77,14 +115,14 @@ impl Authenticator {
         };
         check_credential(&state, &identity)?;
         Ok(Claims {
-            identity,
             expires_at: Some(token.expires_at),
-            dated: None,
+            ..Claims::lasting(identity)
         })
     }
 
     async fn authenticate_signed(&self, bearer: &str) -> Result<Claims, Status> {
         let claims = self.tokens.verify(bearer, Time::now())?;
+        claims.vintage().check(&self.reader.state(), &claims.identity)?;
         if claims.identity == Identity::Joiner {
             self.reader.catch_up().await?;
             let cluster: Cluster = self.reader.state().object(&Cluster::key()).unwrap_or_default();

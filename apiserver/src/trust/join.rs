@@ -9,6 +9,7 @@ use std::time::Duration;
 use orch_api::{Cluster, Identity, JoinToken, Kind};
 use orch_state::Filter;
 
+use super::authority::Authorities;
 use super::files::write_if_changed;
 use super::tokens::{Claims, Tokens};
 use crate::cache::{Bookmarks, Cache, Start};
@@ -17,19 +18,18 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(crate) struct JoinTokens {
     pub(crate) tokens: Arc<Tokens>,
-    pub(crate) authority_der: Vec<u8>,
+    pub(crate) authorities: Arc<Authorities>,
 }
 
 impl JoinTokens {
     pub(crate) fn of(&self, cluster: &Cluster) -> JoinToken {
         let claims = Claims {
-            identity: Identity::Joiner,
-            expires_at: None,
             dated: Some(cluster.join_token_date()),
+            ..Claims::lasting(Identity::Joiner)
         };
         JoinToken {
-            authority_der: self.authority_der.clone(),
-            bearer: self.tokens.token(&claims),
+            authority_der: self.authorities.active().key.der.clone(),
+            bearer: self.tokens.token(claims),
         }
     }
 

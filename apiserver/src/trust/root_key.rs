@@ -1,26 +1,25 @@
 //! The file that is a cluster's identity. It never enters the store.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use orch_api::HeldKeys;
+use orch_client::ClientError;
+use orch_credentials::hash_of;
 use orch_encryption::Key;
-use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
-use ring::rand::{SecureRandom, SystemRandom};
+use rcgen::{Issuer, KeyPair};
+use ring::hmac;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use zeroize::Zeroizing;
 
-use super::tokens::Tokens;
-
-const FORMAT: u32 = 1;
-/// Browsers take it, unlike Ed25519, and it signs and verifies many times faster than P-384.
-pub(super) const KEY_ALGORITHM: &rcgen::SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
+use super::authority::{self, Authority, MOST_CROSS_CERTIFICATES};
+use super::held::{Held, Numbered};
+use super::key_file::{FORMAT, Stored, system_random};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RootKeyError {
@@ -36,23 +35,20 @@ pub enum RootKeyError {
         "the cluster still uses the wrapping key {0}; see `orchctl keyring list` for the servers that lack a newer"
     )]
     StillInUse(String),
+    #[error("the cluster has not moved to the file's newest keys: {0}")]
+    NotMoved(String),
+    #[error("the cluster uses the {0}, which this file lacks; take the current file from a server")]
+    Stale(String),
+    #[error("the file was changed meanwhile; try again")]
+    Changed,
+    #[error(transparent)]
+    Api(#[from] ClientError),
     #[error("the system has no random numbers")]
     NoRandomness,
     #[error("cannot make a certificate: {0}")]
     Certificate(#[from] rcgen::Error),
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] rustls::Error),
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Stored {
-    format: u32,
-    authority_certificate: String,
-    authority_key: String,
-    token_key: String,
-    /// Newest first.
-    wrapping_keys: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -63,14 +59,15 @@ struct FormatOnly {
 pub(crate) struct RootKey {
     pub(crate) path: PathBuf,
     pub(crate) wrapping_keys: Vec<Key>,
-    pub(crate) authority_pem: String,
-    pub(crate) authority_der: Vec<u8>,
-    pub(crate) tokens: Tokens,
-    authority_key: KeyPair,
+    pub(crate) authorities: Held<Authority>,
+    pub(crate) token_keys: Held<hmac::Key>,
+    /// The certificate of the cluster's first CA, which no rotation changes.
+    pub(crate) first_authority_der: Vec<u8>,
+    stored: Stored,
 }
 
-pub(crate) fn system_random(bytes: &mut [u8]) -> bool {
-    SystemRandom::new().fill(bytes).is_ok()
+pub(crate) fn new_key() -> Result<Key, RootKeyError> {
+    Key::generate(system_random).ok_or(RootKeyError::NoRandomness)
 }
 
 /// Both the bytes and the text are wiped when they are dropped.
@@ -82,29 +79,70 @@ fn read_secret_text(path: &Path) -> io::Result<Zeroizing<String>> {
     }
 }
 
-fn authority_parameters() -> CertificateParams {
-    let mut parameters = CertificateParams::default();
-    parameters
-        .distinguished_name
-        .push(DnType::CommonName, "orch cluster authority");
-    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    parameters
+fn parse_key(text: &str) -> Option<Key> {
+    Key::from_bytes(&STANDARD.decode(text).ok()?)
+}
+
+fn parse_certificates<'a>(all: impl IntoIterator<Item = &'a String>) -> Option<Vec<CertificateDer<'static>>> {
+    all.into_iter()
+        .map(|pem| CertificateDer::from_pem_slice(pem.as_bytes()).ok())
+        .collect()
+}
+
+fn parse_token_keys(stored: &Stored) -> Option<Held<hmac::Key>> {
+    let first = u32::from(stored.retired_token_keys.unwrap_or_default());
+    let mut keys = Vec::new();
+    for (number, text) in (first..).zip([&stored.token_key].into_iter().chain(&stored.newer_token_keys)) {
+        let key = parse_key(text)?;
+        keys.push(Arc::new(Numbered {
+            number,
+            id: key.id(),
+            key: hmac::Key::new(hmac::HMAC_SHA256, key.expose()),
+        }));
+    }
+    Held::new(keys)
+}
+
+fn parse_authorities(stored: &Stored) -> Option<Held<Authority>> {
+    let cross_certificates = parse_certificates(&stored.cross_certificates)?;
+    let retired = parse_certificates(&stored.retired_authorities)?;
+    let mut earlier: Vec<_> = retired.iter().map(|der| hash_of(der)).collect();
+    let newer = stored.newer_authorities.iter().map(|it| (&it.certificate, &it.key));
+    let oldest = (&stored.authority_certificate, &stored.authority_key);
+    let mut authorities = Vec::new();
+    for (pem, key) in [oldest].into_iter().chain(newer) {
+        let number = u32::try_from(earlier.len()).ok()?;
+        let der = parse_certificates([pem])?.pop()?.to_vec();
+        let hash = hash_of(&der);
+        let chain = cross_certificates.get(..earlier.len())?.iter().rev();
+        let key = Authority {
+            pem: pem.clone(),
+            der,
+            issuer: Issuer::new(authority::parameters(number), KeyPair::from_pem(key).ok()?),
+            cross_certificates: chain.take(MOST_CROSS_CERTIFICATES).cloned().collect(),
+            earlier: earlier.clone(),
+        };
+        let id = hash.trim_start_matches("sha256:").chars().take(16).collect();
+        authorities.push(Arc::new(Numbered { number, id, key }));
+        earlier.push(hash);
+    }
+    Held::new(authorities).filter(|_| cross_certificates.len() + 1 == earlier.len())
 }
 
 impl RootKey {
     /// None if there is no such file.
     pub(crate) fn read(path: &Path) -> Result<Option<Self>, RootKeyError> {
-        let text = match read_secret_text(path) {
-            Ok(text) => text,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            Err(cause) => {
-                return Err(RootKeyError::File {
-                    path: path.into(),
-                    cause,
-                });
-            }
-        };
+        match Self::open(path) {
+            Err(RootKeyError::File { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    pub(crate) fn open(path: &Path) -> Result<Self, RootKeyError> {
+        let text = read_secret_text(path).map_err(|cause| RootKeyError::File {
+            path: path.into(),
+            cause,
+        })?;
         if let Ok(FormatOnly { format: found }) = serde_json::from_str(&text)
             && found > FORMAT
         {
@@ -113,119 +151,57 @@ impl RootKey {
                 found,
             });
         }
-        Self::parse(path, &text)
-            .map(Some)
-            .ok_or_else(|| RootKeyError::Malformed { path: path.into() })
+        Self::parse(path, &text).ok_or_else(|| RootKeyError::Malformed { path: path.into() })
     }
 
     fn parse(path: &Path, text: &str) -> Option<Self> {
         let stored: Stored = serde_json::from_str(text).ok()?;
-        let wrapping_keys: Option<Vec<_>> = stored
-            .wrapping_keys
-            .iter()
-            .map(|key| Key::from_bytes(&STANDARD.decode(key).ok()?))
-            .collect();
+        let wrapping_keys: Option<Vec<_>> = stored.wrapping_keys.iter().map(|key| parse_key(key)).collect();
+        let first = stored.retired_authorities.first();
+        let first = first.unwrap_or(&stored.authority_certificate);
         Some(Self {
             path: path.into(),
             wrapping_keys: wrapping_keys.filter(|keys| !keys.is_empty())?,
-            authority_der: CertificateDer::from_pem_slice(stored.authority_certificate.as_bytes())
-                .ok()?
-                .to_vec(),
-            authority_key: KeyPair::from_pem(&stored.authority_key).ok()?,
-            tokens: Tokens::new(&STANDARD.decode(stored.token_key).ok()?.try_into().ok()?),
-            authority_pem: stored.authority_certificate,
+            authorities: parse_authorities(&stored)?,
+            token_keys: parse_token_keys(&stored)?,
+            first_authority_der: parse_certificates([first])?.pop()?.to_vec(),
+            stored,
         })
     }
 
     /// Never overwrites: of servers that race to make one file, all end up with the winner's key.
     pub(crate) fn generate(path: &Path) -> Result<Self, RootKeyError> {
-        let key = KeyPair::generate_for(KEY_ALGORITHM)?;
-        let new_key = || {
-            Key::generate(system_random)
-                .map(|key| STANDARD.encode(key.expose()))
-                .ok_or(RootKeyError::NoRandomness)
-        };
-        let stored = Stored {
-            format: FORMAT,
-            authority_certificate: authority_parameters().self_signed(&key)?.pem(),
-            authority_key: key.serialize_pem(),
-            token_key: new_key()?,
-            wrapping_keys: vec![new_key()?],
-        };
-        match create_exclusively(path, &stored) {
+        match Stored::new(&new_key()?, &new_key()?)?.create_exclusively(path) {
             Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(RootKeyError::File {
                 path: path.into(),
                 cause,
             }),
-            _ => Self::read(path)?.ok_or_else(|| RootKeyError::Malformed { path: path.into() }),
+            _ => Self::open(path),
         }
     }
 
     /// Replaces the file atomically, with all else unchanged, its owner included.
-    pub(crate) fn edit_wrapping_keys<T>(
-        path: &Path,
-        edit: impl FnOnce(&mut Vec<Key>) -> Result<T, RootKeyError>,
+    pub(crate) fn edit<T>(
+        mut self,
+        edit: impl FnOnce(&mut Stored) -> Result<T, RootKeyError>,
     ) -> Result<T, RootKeyError> {
-        let unusable = |cause| RootKeyError::File {
-            path: path.into(),
-            cause,
-        };
-        let real_path = path.canonicalize().map_err(unusable)?;
-        let text = read_secret_text(path).map_err(unusable)?;
-        let stored = serde_json::from_str::<Stored>(&text).ok();
-        let (mut root_key, mut stored) = Self::read(path)?
-            .zip(stored)
-            .ok_or_else(|| RootKeyError::Malformed { path: path.into() })?;
-        let outcome = edit(&mut root_key.wrapping_keys)?;
-        stored.wrapping_keys = root_key
-            .wrapping_keys
-            .iter()
-            .map(|key| STANDARD.encode(key.expose()))
-            .collect();
-        replace(&real_path, &stored).map_err(unusable)?;
+        let outcome = edit(&mut self.stored)?;
+        let replaced = self.path.canonicalize().and_then(|real| self.stored.replace(&real));
+        replaced.map_err(|cause| RootKeyError::File { path: self.path, cause })?;
         Ok(outcome)
     }
 
     /// What the store pins.
     pub(crate) fn fingerprint(&self) -> String {
-        super::tokens::digest(&self.authority_der)
+        hash_of(&self.first_authority_der)
     }
 
-    /// Signs serving certificates.
-    pub(crate) fn issuer(&self) -> Result<Issuer<'static, KeyPair>, RootKeyError> {
-        Ok(Issuer::new(
-            authority_parameters(),
-            KeyPair::try_from(self.authority_key.serialized_der())?,
-        ))
+    pub(crate) fn held_keys(&self) -> HeldKeys {
+        HeldKeys {
+            token_keys: self.token_keys.ids(),
+            authorities: self.authorities.ids(),
+        }
     }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .unwrap_or(Path::new("."))
-}
-
-fn draft(path: &Path, stored: &Stored) -> io::Result<tempfile::NamedTempFile> {
-    let mut draft = tempfile::NamedTempFile::new_in(folder_of(path))?;
-    serde_json::to_writer_pretty(&mut draft, stored)?;
-    draft.write_all(b"\n")?;
-    draft.as_file().sync_all()?;
-    Ok(draft)
-}
-
-fn create_exclusively(path: &Path, stored: &Stored) -> io::Result<()> {
-    draft(path, stored)?.persist_noclobber(path)?;
-    File::open(folder_of(path))?.sync_all()
-}
-
-fn replace(path: &Path, stored: &Stored) -> io::Result<()> {
-    let draft = draft(path, stored)?;
-    let old = std::fs::metadata(path)?;
-    fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
-    draft.as_file().set_permissions(old.permissions())?;
-    draft.persist(path)?;
-    File::open(folder_of(path))?.sync_all()
 }
 
 #[cfg(test)]
@@ -239,10 +215,10 @@ mod tests {
         let first = RootKey::generate(&path).unwrap();
         assert_eq!(RootKey::generate(&path).unwrap().fingerprint(), first.fingerprint());
 
-        std::fs::write(&path, r#"{"format": 2}"#).unwrap();
+        std::fs::write(&path, r#"{"format": 3}"#).unwrap();
         assert!(matches!(
             RootKey::read(&path),
-            Err(RootKeyError::NewerFormat { found: 2, .. })
+            Err(RootKeyError::NewerFormat { found: 3, .. })
         ));
         std::fs::write(&path, r#"{"format": 1, "#).unwrap();
         assert!(matches!(RootKey::read(&path), Err(RootKeyError::Malformed { .. })));
@@ -260,14 +236,39 @@ mod tests {
         ] {
             std::fs::write(&path, bytes).unwrap();
             assert_eq!(RootKey::read(&path).unwrap().unwrap().fingerprint(), fingerprint);
-            RootKey::edit_wrapping_keys(&path, |_| Ok(())).unwrap();
+            RootKey::open(&path).unwrap().edit(|_| Ok(())).unwrap();
         }
     }
 
     #[test]
-    fn the_format_is_compatible_with_every_release() {
-        orch_schemas::Format::default()
-            .with::<Stored>("file")
-            .assert_compatible("root-key");
+    fn the_identity_outlasts_rotations_and_a_retired_key_leaves_the_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("root.key");
+        let first = RootKey::generate(&path).unwrap();
+        let open = || RootKey::open(&path).unwrap();
+        let json = || serde_json::from_slice::<serde_json::Value>(&std::fs::read(&path).unwrap()).unwrap();
+        let original = json();
+        for round in 1..=2 {
+            let newest = open().authorities.newest().clone();
+            let rotate = |stored: &mut Stored| {
+                stored.add_token_key(&new_key()?);
+                Ok(stored.add_authority(&newest)?)
+            };
+            open().edit(rotate).unwrap();
+            // All that the first release reads is as it was.
+            for (field, value) in original.as_object().unwrap() {
+                assert_eq!(json()[field], *value, "{field}");
+            }
+            assert_eq!(open().authorities.newest().number, round);
+        }
+        let before = open().held_keys();
+        open().edit(|stored| Ok(stored.retire_older_keys())).unwrap();
+        let after = open().held_keys();
+        assert_eq!(after.token_keys, before.token_keys[2..]);
+        assert_eq!(after.authorities, before.authorities[2..]);
+        assert_eq!(open().fingerprint(), first.fingerprint());
+        for field in ["tokenKey", "authorityKey"] {
+            assert!(!json().to_string().contains(&original[field].to_string()), "{field}");
+        }
     }
 }

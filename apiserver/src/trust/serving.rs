@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use orch_api::Time;
 use parking_lot::Mutex;
-use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair};
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use super::root_key::{KEY_ALGORITHM, RootKeyError};
+use super::authority::{Authorities, Authority};
+use super::key_file::KEY_ALGORITHM;
+use super::root_key::RootKeyError;
 
 const DAY: Duration = Duration::from_secs(86_400);
 const LIFETIME: Duration = DAY.saturating_mul(90);
@@ -55,11 +57,13 @@ impl CertificateFiles {
 /// Its key lives only in memory.
 struct OwnCertificate {
     issued_at: Time,
+    /// The number of the CA that signed it.
+    authority: u32,
     pair: Arc<CertifiedKey>,
 }
 
 pub(crate) struct Serving {
-    issuer: Issuer<'static, KeyPair>,
+    authorities: Arc<Authorities>,
     names: Vec<String>,
     own: Mutex<OwnCertificate>,
     custom: Mutex<Option<Arc<CertifiedKey>>>,
@@ -67,16 +71,18 @@ pub(crate) struct Serving {
 
 impl Serving {
     pub(crate) fn new(
-        issuer: Issuer<'static, KeyPair>,
+        authorities: Arc<Authorities>,
         names: Vec<String>,
         custom: Option<Arc<CertifiedKey>>,
     ) -> Result<Arc<Self>, RootKeyError> {
+        let authority = authorities.active();
         let own = OwnCertificate {
             issued_at: Time::now(),
-            pair: issue(&issuer, &names, Time::now())?,
+            authority: authority.number,
+            pair: issue(&authority.key, &names, Time::now())?,
         };
         Ok(Arc::new(Self {
-            issuer,
+            authorities,
             names,
             own: own.into(),
             custom: custom.into(),
@@ -101,9 +107,17 @@ impl Serving {
     /// Renewed at the handshake that finds it old, so neither a long sleep nor a step of the clock leaves it stale.
     fn own(&self, now: Time) -> Arc<CertifiedKey> {
         let mut own = self.own.lock();
-        if now.since(own.issued_at) >= RENEWAL_AGE || own.issued_at.since(now) >= DAY {
-            match issue(&self.issuer, &self.names, now) {
-                Ok(pair) => *own = OwnCertificate { issued_at: now, pair },
+        let authority = self.authorities.active();
+        let is_old = now.since(own.issued_at) >= RENEWAL_AGE || own.issued_at.since(now) >= DAY;
+        if is_old || own.authority != authority.number {
+            match issue(&authority.key, &self.names, now) {
+                Ok(pair) => {
+                    *own = OwnCertificate {
+                        issued_at: now,
+                        authority: authority.number,
+                        pair,
+                    }
+                }
                 Err(error) => tracing::error!(%error, "cannot renew the serving certificate"),
             }
         }
@@ -129,7 +143,7 @@ impl Serving {
     }
 }
 
-fn issue(issuer: &Issuer<KeyPair>, names: &[String], now: Time) -> Result<Arc<CertifiedKey>, RootKeyError> {
+fn issue(authority: &Authority, names: &[String], now: Time) -> Result<Arc<CertifiedKey>, RootKeyError> {
     let mut parameters = CertificateParams::new(names)?;
     parameters
         .distinguished_name
@@ -140,7 +154,8 @@ fn issue(issuer: &Issuer<KeyPair>, names: &[String], now: Time) -> Result<Arc<Ce
     parameters.not_before = now - BACKDATING;
     parameters.not_after = now + LIFETIME;
     let key = KeyPair::generate_for(KEY_ALGORITHM)?;
-    let chain = vec![parameters.signed_by(&key, issuer)?.der().clone()];
+    let mut chain = vec![parameters.signed_by(&key, &authority.issuer)?.der().clone()];
+    chain.extend_from_slice(&authority.cross_certificates);
     let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
     Ok(Arc::new(CertifiedKey::from_der(
         chain,
@@ -177,19 +192,48 @@ mod tests {
     use super::*;
     use crate::trust::RootKey;
 
+    fn serving(root_key: &RootKey, active: u32) -> Arc<Serving> {
+        let mut status = orch_api::CredentialsStatus::default();
+        status.authority.active = active;
+        let authorities = Authorities::new(root_key.authorities.clone(), tokio::sync::watch::channel(status).1);
+        Serving::new(Arc::new(authorities), vec!["orch.test".into()], None).unwrap()
+    }
+
+    #[test]
+    fn a_client_may_pin_the_ca_in_use_or_one_of_the_six_before_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("root.key");
+        let mut root_key = RootKey::generate(&path).unwrap();
+        for _ in 0..8 {
+            let newest = root_key.authorities.newest().clone();
+            root_key.edit(|stored| Ok(stored.add_authority(&newest)?)).unwrap();
+            root_key = RootKey::open(&path).unwrap();
+        }
+        let chain = serving(&root_key, 7).own(Time::now()).cert.clone();
+        for pinned in root_key.authorities.iter() {
+            let mut roots = rustls::RootCertStore::empty();
+            roots.add(pinned.key.der.clone().into()).unwrap();
+            let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), orch_credentials::cryptography());
+            let name = "orch.test".try_into().unwrap();
+            let verifier = verifier.build().unwrap();
+            let verdict = verifier.verify_server_cert(&chain[0], &chain[1..], &name, &[], UnixTime::now());
+            assert_eq!(verdict.is_ok(), (1..=7).contains(&pinned.number), "{}", pinned.number);
+        }
+    }
+
     #[tokio::test]
     async fn a_handshake_takes_one_round_and_the_cheapest_key_exchange() {
         let folder = tempfile::tempdir().unwrap();
         let root_key = RootKey::generate(&folder.path().join("root.key")).unwrap();
         let mut roots = rustls::RootCertStore::empty();
-        roots.add(root_key.authority_der.clone().into()).unwrap();
+        roots.add(root_key.first_authority_der.clone().into()).unwrap();
         let client = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography());
         let client = client
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_root_certificates(roots);
         let client = tokio_rustls::TlsConnector::from(Arc::new(client.with_no_client_auth()));
-        let serving = Serving::new(root_key.issuer().unwrap(), vec!["orch.test".into()], None).unwrap();
+        let serving = serving(&root_key, 0);
         let server = tokio_rustls::TlsAcceptor::from(serving.config().unwrap());
         let (near, far) = duplex(1 << 16);
         let (stream, _far) = tokio::try_join!(
@@ -210,7 +254,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let root_key = RootKey::generate(&folder.path().join("root.key")).unwrap();
         let mut roots = rustls::RootCertStore::empty();
-        roots.add(root_key.authority_der.clone().into()).unwrap();
+        roots.add(root_key.first_authority_der.clone().into()).unwrap();
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), orch_credentials::cryptography());
         let verifier = verifier.build().unwrap();
         let is_valid = |pair: &CertifiedKey, at: Time| {
@@ -219,7 +263,7 @@ mod tests {
                 .verify_server_cert(&pair.cert[0], &[], &"orch.test".try_into().unwrap(), &[], at)
                 .is_ok()
         };
-        let serving = Serving::new(root_key.issuer().unwrap(), vec!["orch.test".into()], None).unwrap();
+        let serving = serving(&root_key, 0);
         let start = Time::now();
         let first = serving.own(Time::now());
         assert!(Arc::ptr_eq(&first, &serving.own(start + DAY)));

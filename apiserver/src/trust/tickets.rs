@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use orch_api::{Identity, ObjectKey, Person, Reason, Status, Time, Token, Uid};
+use orch_api::{Identity, ObjectKey, Person, Reason, Status, Time, Token, Uid, V0_2};
 use orch_authorization::check_credential;
 use orch_state::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::tokens::{Purpose, Tokens};
+use super::tokens::{Claims, Purpose, Tokens};
+use super::vintage::Vintage;
 
 const PREFIX: &str = "1.";
 /// Encoded and signed, this much stays within the 4096 bytes of a cookie.
@@ -21,6 +22,10 @@ pub(crate) struct Ticket {
     pub(crate) id: Uid,
     pub(crate) identity: Identity,
     pub(crate) expires_at: Time,
+    /// The last revocation of the administrator's credentials before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub(crate) dated: Option<Time>,
 }
 
 impl Ticket {
@@ -45,9 +50,34 @@ impl Ticket {
         let expires_at = expiry.map_or(longest, |expiry| expiry.min(longest));
         Ok(Self {
             id: Uid::random(),
+            dated: None,
             identity,
             expires_at,
         })
+    }
+
+    /// Takes over the date of the credential that it is made for, so as to be revoked with that.
+    pub(crate) fn dated(self, dated: Option<Time>) -> Self {
+        Self { dated, ..self }
+    }
+
+    /// A bearer token with the same rights and lifetime.
+    pub(crate) fn token(&self, tokens: &Tokens) -> String {
+        tokens.token(Claims {
+            expires_at: Some(self.expires_at),
+            dated: self.dated,
+            ..Claims::lasting(self.identity.clone())
+        })
+    }
+
+    /// It ends with the credential that it was made for.
+    pub(crate) fn check(&self, state: &State) -> Result<(), Status> {
+        let vintage = Vintage {
+            dated: self.dated,
+            keys: None,
+        };
+        vintage.check(state, &self.identity)?;
+        check_credential(state, &self.identity)
     }
 
     pub(crate) fn seal(&self, tokens: &Tokens, purpose: Purpose) -> String {

@@ -24,9 +24,8 @@ pub(super) async fn authenticate(
     let verify = || {
         let (identity, expires_at) = bearer.verify(&reader.state(), Time::now())?;
         Ok(Claims {
-            identity,
             expires_at: Some(expires_at),
-            dated: None,
+            ..Claims::lasting(identity)
         })
     };
     if let Ok(claims) = verify() {

@@ -5,8 +5,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use orch_api::{
-    Cluster, FieldSelector, Kind, Member, Node, ObjectKey, Reason, Release, Resource, ResourceVersion, Status, Text,
-    V0_1, V0_2,
+    Cluster, CredentialsStatus, FieldSelector, KeyNumbers, Kind, Member, Node, ObjectKey, Reason, Release, Resource,
+    ResourceVersion, Status, Text, Time, V0_1, V0_2,
 };
 use orch_service_discovery::{NameIndex, Services, SharedNames};
 
@@ -28,6 +28,7 @@ pub struct State {
     cluster_version: Option<Release>,
     /// By their keys in the store, the records that hold something which this build does not know.
     unknown: BTreeMap<String, String>,
+    pub credentials: CredentialsStatus,
     pub encryption: KeyIndex,
     pub grants: Grants,
     pub names: NameIndex,
@@ -42,6 +43,7 @@ impl Default for State {
             fences: BTreeMap::new(),
             cluster_version: None,
             unknown: BTreeMap::new(),
+            credentials: CredentialsStatus::default(),
             encryption: KeyIndex::default(),
             grants: Grants::default(),
             names: NameIndex::default(),
@@ -97,9 +99,9 @@ impl State {
             self.note_unknown(store_key(after.kind, &after.key), unknown);
         }
         if after.kind == Kind::Cluster {
-            self.cluster_version = self
-                .object::<Cluster>(&Cluster::key())
-                .and_then(|cluster| cluster.status.version);
+            let status = self.object::<Cluster>(&Cluster::key()).unwrap_or_default().status;
+            self.cluster_version = status.version;
+            self.credentials = status.credentials;
         }
         self.encryption
             .note(transition.after.kind, &transition.after.key, decrypted);
@@ -170,6 +172,22 @@ impl State {
             )),
             readable => Ok(readable.is_some()),
         }
+    }
+
+    /// This is asked with each request of an agent, so a Node that has no such mark is not decoded.
+    pub fn node_credentials_revoked_at(&self, node: &ObjectKey) -> Option<Time> {
+        let entry = self.get(Kind::Node, node)?;
+        memchr::memmem::find(&entry.json, Node::REVOKED_ANNOTATION.as_bytes())?;
+        entry.decoded::<Node>()?.credentials_revoked_at()
+    }
+
+    /// Whether the Node says that its agent has these keys. It is decoded only if it may not.
+    pub fn records_keys(&self, node: &ObjectKey, keys: KeyNumbers) -> bool {
+        let text = serde_json::to_string(&keys).unwrap_or_default();
+        self.get(Kind::Node, node).is_none_or(|entry| {
+            memchr::memmem::find(&entry.json, format!(r#""keys":{text}"#).as_bytes()).is_some()
+                || entry.decoded::<Node>().is_none_or(|node| node.status.keys == keys)
+        })
     }
 
     /// How many records hold something that this build does not know, and what the first few are.

@@ -2,7 +2,7 @@
 
 use crate::session::Globals;
 use crate::{
-    CliError, Out, about, apply, chart, cluster, completion, context, create, debug, delete, describe, doctor, edit,
+    CliError, Out, about, apply, chart, cluster, completion, context, create, credentials, debug, delete, describe, doctor, edit,
     events, exec, explain, fence, get, init, jobs, keyring, login, logs, manifests, nodes, port_forward, raw, snapshot,
     task_control, token, top, ui, vault, volume, wait,
 };
@@ -74,6 +74,7 @@ commands! {
         Debug(debug::Debug),
         Cluster(cluster::ClusterCommand),
         Token(token::Tokens),
+        Credentials(credentials::CredentialsCommand),
         Keyring(keyring::KeyringCommand),
         Vault(vault::VaultCommand),
         Snapshot(snapshot::Snapshot),
@@ -138,6 +139,7 @@ impl Command {
             Self::Debug(command) => command.run(globals, out).await,
             Self::Cluster(command) => command.run(globals, out).await,
             Self::Token(command) => command.run(globals, out).await,
+            Self::Credentials(command) => command.run(globals, out).await,
             Self::Keyring(command) => command.run(globals, out).await,
             Self::Vault(command) => command.run(globals, out).await,
             Self::Snapshot(command) => command.run(globals, out).await,

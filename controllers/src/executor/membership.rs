@@ -116,6 +116,7 @@ async fn publish(
         member.spec.unknown = unknown;
         let version = shared.engine.lock().cluster_version().clone();
         member.spec.renewed_at = Some(Time::now());
+        member.spec.keys = client.keys();
         member.spec.renewals += 1;
         let stored = match store(client, &member, &version).await {
             Ok(stored) => stored,
@@ -150,6 +151,7 @@ async fn store(client: &Client, member: &Member, version: &Release) -> Result<Me
     let mut patch = json!({"spec": {
         "leader": spec.leader, "failure": spec.failure, "unknown": spec.unknown,
         "renewedAt": spec.renewed_at, "renewals": spec.renewals,
+        "keys": {"tokenKey": spec.keys.token_key, "authority": spec.keys.authority},
     }});
     Kind::Member.withhold(&mut patch, version);
     match client.patch(&member.metadata.key(), &patch).await {

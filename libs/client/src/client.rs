@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 use orch_api::wire::{AGENT_LOCATION_HEADER, BATCH_PATH, Batch, BatchReply, SERVERS_HEADER, VERSION_HEADER};
-use orch_api::{ObjectKey, Reason, Resource, Status, VERSION};
+use orch_api::{KeyNumbers, ObjectKey, Reason, Resource, Status, VERSION};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::connection::{Connection, Connector};
 use crate::credential::Credential;
 use crate::error::chain;
+use crate::following::{CurrentCredential, Follower};
 use crate::request::decode;
 use crate::{ClientError, Request, Response, ServerUrl};
 
@@ -50,6 +51,8 @@ pub struct List<R> {
 pub struct Client {
     connector: Arc<Connector>,
     credential: Credential,
+    /// Its token, if it has one, is sent in place of the one above.
+    follower: Option<Arc<Follower>>,
     agent_location: Option<Arc<str>>,
 }
 
@@ -62,6 +65,7 @@ impl Client {
         Ok(Self {
             connector: Arc::new(Connector::new(config)?),
             credential,
+            follower: None,
             agent_location: None,
         })
     }
@@ -74,8 +78,37 @@ impl Client {
     pub fn with_token(&self, token: &str) -> Result<Self, ClientError> {
         Ok(Self {
             credential: Credential::fixed(token)?,
+            follower: None,
             ..self.clone()
         })
+    }
+
+    /// Another identity on the same connection, whose token and CA may be replaced. `source` is asked again before a
+    /// request, at most once a second, and at once when a token is refused.
+    pub fn following(
+        &self,
+        source: impl Fn() -> Result<CurrentCredential, ClientError> + Send + Sync + 'static,
+    ) -> Result<Self, ClientError> {
+        Ok(Self {
+            follower: Some(Arc::new(Follower::new(Box::new(source))?)),
+            ..self.clone()
+        })
+    }
+
+    /// The keys that a followed credential was made with.
+    pub fn keys(&self) -> KeyNumbers {
+        let keys = self.follower.as_ref().and_then(|follower| follower.current().keys());
+        keys.unwrap_or_default()
+    }
+
+    /// The CA that new connections trust.
+    pub fn authority_der(&self) -> Vec<u8> {
+        self.connector.authority_der()
+    }
+
+    /// Has new connections trust this CA alone, also those of every clone.
+    pub fn trust(&self, authority_der: &[u8]) -> Result<(), ClientError> {
+        self.connector.trust(authority_der)
     }
 
     /// For an agent: names its location in each request.
@@ -110,7 +143,7 @@ impl Client {
     pub fn only_to(&self, server: ServerUrl) -> Result<Self, ClientError> {
         let config = Config {
             learn_servers: false,
-            ..Config::new(vec![server], self.connector.config.authority_der.clone())
+            ..Config::new(vec![server], self.authority_der())
         };
         Ok(Self {
             connector: Arc::new(Connector::new(config)?),
@@ -123,9 +156,32 @@ impl Client {
     pub async fn send(&self, mut request: Request) -> Result<Response, ClientError> {
         self.credential.renew_if_due().await?;
         let deadline = Instant::now() + request.timeout;
+        let Some(follower) = &self.follower else {
+            return self.send_patiently(&mut request, deadline).await;
+        };
+        let mut credential = follower.current();
+        let mut may_repeat = !request.is_streamed();
+        loop {
+            self.trust(&credential.authority_der)?;
+            let client = match &credential.token {
+                Some(token) => self.with_token(token)?,
+                None => self.clone(),
+            };
+            let outcome = client.send_patiently(&mut request, deadline).await;
+            if outcome.as_ref().err().and_then(ClientError::reason) != Some(Reason::Unauthorized) {
+                return outcome;
+            }
+            let refused = std::mem::replace(&mut credential, follower.read_again());
+            if !std::mem::take(&mut may_repeat) || refused == credential {
+                return outcome;
+            }
+        }
+    }
+
+    async fn send_patiently(&self, request: &mut Request, deadline: Instant) -> Result<Response, ClientError> {
         let mut retries = if request.is_streamed() { 0 } else { RETRIES_WHEN_BUSY };
         loop {
-            let outcome = self.send_to_any(&mut request, deadline).await;
+            let outcome = self.send_to_any(request, deadline).await;
             // Those who were refused together should not come back together.
             let wait = request
                 .retry_after

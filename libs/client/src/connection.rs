@@ -46,7 +46,8 @@ pub(crate) struct Connection {
 
 pub(crate) struct Connector {
     pub(crate) config: Config,
-    tls: TlsConnector,
+    /// The CA that new connections trust, and what makes them.
+    tls: Mutex<(Vec<u8>, TlsConnector)>,
     servers: Mutex<Servers>,
     current: Mutex<Option<Connection>>,
     /// Held while dialling.
@@ -62,30 +63,47 @@ struct Failure {
     backoff: Backoff,
 }
 
+fn tls_trusting(authority_der: &[u8]) -> Result<TlsConnector, ClientError> {
+    let unusable = |error| ClientError::Configuration(format!("the cluster's CA certificate is unusable: {error}"));
+    let mut roots = rustls::RootCertStore::empty();
+    roots
+        .add(CertificateDer::from(authority_der.to_vec()))
+        .map_err(unusable)?;
+    let builder = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography())
+        .with_safe_default_protocol_versions();
+    let mut tls = builder
+        .map_err(unusable)?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    tls.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(Arc::new(tls).into())
+}
+
 impl Connector {
     pub(crate) fn new(config: Config) -> Result<Self, ClientError> {
-        let unusable = |error| ClientError::Configuration(format!("the cluster's CA certificate is unusable: {error}"));
-        let mut roots = rustls::RootCertStore::empty();
-        roots
-            .add(CertificateDer::from(config.authority_der.clone()))
-            .map_err(unusable)?;
-        let builder = rustls::ClientConfig::builder_with_provider(orch_credentials::cryptography())
-            .with_safe_default_protocol_versions();
-        let mut tls = builder
-            .map_err(unusable)?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        tls.alpn_protocols = vec![b"h2".to_vec()];
+        let tls = tls_trusting(&config.authority_der)?;
         if config.servers.is_empty() {
             return Err(ClientError::Configuration("no API server is configured".into()));
         }
         Ok(Self {
-            tls: Arc::new(tls).into(),
+            tls: Mutex::new((config.authority_der.clone(), tls)),
             servers: Mutex::new(Servers::new(config.servers.clone(), config.memory_file.clone())),
             current: Mutex::default(),
             dialling: tokio::sync::Mutex::default(),
             config,
         })
+    }
+
+    pub(crate) fn authority_der(&self) -> Vec<u8> {
+        self.tls.lock().0.clone()
+    }
+
+    pub(crate) fn trust(&self, authority_der: &[u8]) -> Result<(), ClientError> {
+        let mut tls = self.tls.lock();
+        if tls.0 != authority_der {
+            *tls = (authority_der.into(), tls_trusting(authority_der)?);
+        }
+        Ok(())
     }
 
     pub(crate) fn servers(&self) -> Vec<ServerUrl> {
@@ -210,7 +228,8 @@ impl Connector {
         if patient {
             set_tcp_user_timeout(&socket, UNACKNOWLEDGED_MILLISECONDS).map_err(|error| chain(&error))?;
         }
-        let stream = self.tls.connect(name, socket).await.map_err(|error| chain(&error))?;
+        let tls = self.tls.lock().1.clone();
+        let stream = tls.connect(name, socket).await.map_err(|error| chain(&error))?;
         let (quiet, patience) = if patient { PATIENT_PINGS } else { QUICK_PINGS };
         let (sender, driver) = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())

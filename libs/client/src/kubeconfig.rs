@@ -181,6 +181,14 @@ impl Kubeconfig {
         client.map_err(|error| self.unusable(error.to_string()))
     }
 
+    /// Whether [`Self::client`] takes the token from a file or a plugin.
+    pub(crate) fn gets_token_elsewhere(&self) -> bool {
+        let user = self.current().and_then(|context| self.user(&context.user));
+        user.is_ok_and(|user| {
+            user.token_file.is_some() || (user.exec.is_some() && user.token.as_deref().is_none_or(str::is_empty))
+        })
+    }
+
     fn nearby(&self, file: &Path) -> PathBuf {
         self.path.with_file_name("").join(file)
     }

@@ -188,3 +188,20 @@ async fn orch_dev_prints_a_link_that_needs_no_certificate() {
         .expect(404, "The API needs https");
     dev.terminate().await;
 }
+
+#[tokio::test]
+async fn the_administrators_sessions_and_links_end_with_its_kubeconfig() {
+    let cluster = Cluster::with_agents(0).await;
+    let token = || cluster.servers[0].kubeconfig("admin").token().unwrap().to_owned();
+    let mut visitor = Visitor::of(&cluster.servers[0]);
+    visitor.paste(&token()).await.expect(303, "");
+    let unused = link(&cluster).await;
+    cluster.orchctl(&["credentials", "revoke", "admin"]).await;
+    visitor.get("/ui/jobs").await.expect(401, "was revoked");
+    let path = |link: &str| link[link.find("/ui").unwrap()..].to_owned();
+    visitor.get(&path(&unused)).await.expect(401, "was revoked");
+
+    visitor.get(&path(&link(&cluster).await)).await.expect(303, "");
+    visitor.paste(&token()).await.expect(303, "");
+    visitor.get("/ui/jobs").await.expect(200, "");
+}

@@ -56,14 +56,14 @@ pub(crate) fn join_token(server: &Server) -> String {
     std::fs::read_to_string(server.file("join-token")).unwrap()
 }
 
-pub(super) fn joiner(cluster: &Cluster, token: &str) -> Client {
+pub(crate) fn joiner(cluster: &Cluster, token: &str) -> Client {
     cluster
         .admin
         .with_token(&token.parse::<JoinToken>().unwrap().bearer)
         .unwrap()
 }
 
-pub(super) async fn enrol(joiner: &Client, name: &str) -> Result<NodeCredential, ClientError> {
+pub(crate) async fn enrol(joiner: &Client, name: &str) -> Result<NodeCredential, ClientError> {
     let request = Request::post(Kind::Node.path(&ObjectKey::global(name)) + "/enrol");
     joiner
         .send(request.json(&Enrolment {

@@ -96,6 +96,9 @@ const TABLE: &[(Route, &str)] = &[
     (Route::PublicKeys, ANYONE),
     (Route::GetJoinToken, ADMINS),
     (Route::RotateJoinToken, ADMINS),
+    (Route::GetCredentials, ADMINS),
+    (Route::ChangeCredentials, ADMINS),
+    (Route::RenewCredential, KNOWN),
     (Route::SaveSnapshot, "admin"),
     (Route::RestoreSnapshot, "admin"),
     // Last, since it takes effect.

@@ -185,11 +185,16 @@ impl Enroller {
             );
         }
         // A token file with another CA is an operator's order for the node to move.
+        let is_related = |other: &Credential| {
+            other.authority == credential.authority
+                || credential.succeeds(&other.authority)
+                || other.succeeds(&credential.authority)
+        };
         let former = self
             .former
             .clone()
             .or(earlier)
-            .filter(|former| is_left(former) && former.authority == credential.authority);
+            .filter(|former| is_left(former) && is_related(former));
         self.set_former(former);
         self.credential = Some(credential);
         self.lost_since = None;

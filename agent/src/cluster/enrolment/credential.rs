@@ -1,5 +1,7 @@
 //! The node's credential, as it is stored.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use orch_api::wire::NodeCredential;
 use orch_api::{NodeName, Time};
 use schemars::JsonSchema;
@@ -17,6 +19,15 @@ pub(super) struct Credential {
     pub authority: String,
     pub renew_at: Time,
     pub issued: NodeCredential,
+}
+
+impl Credential {
+    /// Whether its CA has replaced this one, which is given as `authority` is.
+    pub(super) fn succeeds(&self, authority: &str) -> bool {
+        let hash = orch_credentials::hash_of(&STANDARD.decode(authority).unwrap_or_default());
+        let succession = self.issued.succession.as_ref();
+        succession.is_some_and(|succession| succession.earlier.contains(&hash))
+    }
 }
 
 /// The name that this data folder last enrolled under.

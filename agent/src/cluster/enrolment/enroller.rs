@@ -202,7 +202,7 @@ impl Enroller {
             self.backoff.wait().await;
             let state = *states.borrow();
             let is_due = match state {
-                CredentialState::Rejected | CredentialState::LocationUnrecorded => true,
+                CredentialState::Rejected | CredentialState::LocationUnrecorded | CredentialState::Outdated => true,
                 CredentialState::Unreachable if self.has_token_for_other_than(&authority).await => true,
                 _ => Time::now() >= renew_at,
             };

@@ -48,17 +48,26 @@ impl Enroller {
             .map_err(|cause| EnrolError::Malformed { path: path(), cause })
     }
 
+    /// A token file from before a rotation is no order to move, and no reason to trust the old CA again.
+    fn authority_for(&self, token: &JoinToken) -> String {
+        let pinned = STANDARD.encode(&token.authority_der);
+        match &self.credential {
+            Some(credential) if credential.succeeds(&pinned) => credential.authority.clone(),
+            _ => pinned,
+        }
+    }
+
     /// A server with another CA looks like no server at all, but then the token file has another CA too.
     pub(super) async fn has_token_for_other_than(&self, authority: &str) -> bool {
         self.join_token()
             .await
-            .is_ok_and(|token| STANDARD.encode(token.authority_der) != authority)
+            .is_ok_and(|token| self.authority_for(&token) != authority)
     }
 
     /// A client with the join token.
     pub(super) async fn join_client(&self) -> Result<Client, EnrolError> {
         let token = self.join_token().await?;
-        Ok(self.client(&STANDARD.encode(token.authority_der), &token.bearer)?)
+        Ok(self.client(&self.authority_for(&token), &token.bearer)?)
     }
 
     pub(super) fn client(&self, authority: &str, token: &str) -> Result<Client, ClientError> {
@@ -98,7 +107,10 @@ impl Enroller {
         let half_life = Some(issued.expires_at.since(now) / 2)
             .filter(|half| !half.is_zero())
             .unwrap_or(LONGEST_SLEEP);
-        let authority = STANDARD.encode(&client.config().authority_der);
+        if let Some(succession) = &issued.succession {
+            client.trust(&succession.authority.0)?;
+        }
+        let authority = STANDARD.encode(client.authority_der());
         let credential = Credential {
             name: self.node.clone(),
             authority,

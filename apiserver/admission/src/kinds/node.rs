@@ -28,6 +28,10 @@ pub(crate) fn settle(context: &Context, old: &Node, new: &mut Node) -> Result<()
     if new.spec.enrolment.is_empty() {
         new.spec.enrolment.clone_from(&old.spec.enrolment);
     }
+    // Nor to bring back credentials that were revoked.
+    if let Some(at) = old.metadata.annotations.get(Node::REVOKED_ANNOTATION) {
+        new.metadata.annotations.insert(Node::REVOKED_ANNOTATION, at);
+    }
     new.status.awaiting_report |= new.spec.enrolment != old.spec.enrolment;
     if !new.status.awaiting_report {
         new.metadata.annotations.remove(Node::RESTORED_ANNOTATION);

@@ -38,7 +38,7 @@ pub(super) struct SessionHost {
 
 impl SessionHost {
     pub(super) fn new(console: &Console, browser: &Browser, session: &Ticket) -> Result<Self, Status> {
-        let token = console.tokens.issue(session.identity.clone(), Some(session.expires_at));
+        let token = session.token(&console.tokens);
         let authorization = HeaderValue::try_from(format!("Bearer {token}"));
         Ok(Self {
             api: required::<Api>(&browser.head.extensions)?.clone(),

@@ -8,7 +8,6 @@ use axum::response::Response;
 use http::StatusCode;
 use hyper::body::Body as _;
 use orch_api::{Reason, Status};
-use orch_authorization::check_credential;
 use orch_console::{CALLBACK, Fields, PageContext, ROOT, SIGN_IN, SIGN_ON, SIGN_OUT, asset, harden, unavailable_page};
 use tracing::Instrument;
 
@@ -81,7 +80,7 @@ async fn answer_in_session(
     let _permits = limits.level_of(&session.identity).admit(&user, body_bytes).await?;
     // A page shows every write that came before it, and a revocation is one of them.
     reader.catch_up().await?;
-    let standing = check_credential(&reader.state(), &session.identity);
+    let standing = session.check(&reader.state());
     if let Err(revoked) = standing {
         return Ok(ask_to_sign_in(
             console,

@@ -11,7 +11,6 @@ use http::StatusCode;
 use orch_api::wire::Write;
 use orch_api::wire::sign_in::SignInLink;
 use orch_api::{Cluster, Event, EventType, Identity, Kind, Member, Reason, Status, Time};
-use orch_authorization::check_credential;
 use orch_console::{Fields, ROOT, SIGN_IN, sign_in_page};
 use orch_state::Filter;
 
@@ -36,6 +35,7 @@ pub(crate) async fn link(
     caller: Caller,
 ) -> Reply {
     let ticket = Ticket::new(&console.reader.state(), caller.identity().clone(), LINK_LIFETIME)?;
+    let ticket = ticket.dated(caller.vintage().dated);
     Ok(json(&SignInLink {
         path: format!("{SIGN_IN}?link={}", ticket.seal(&console.tokens, Purpose::SignInLink)),
         expires_at: ticket.expires_at,
@@ -46,19 +46,21 @@ pub(crate) async fn link(
 pub(super) async fn serve(console: &Console, browser: &Browser, body: Body) -> Result<Response, Status> {
     let fields = browser.fields::<FORM_BYTES>(body).await?;
     let next = next_page(&fields);
-    let identity = match fields.text("link") {
+    let signed_in = match fields.text("link") {
         _ if browser.is_form() => {
             let token = fields.text("token").trim();
             console
                 .authenticator
                 .authenticate(token, browser.connection.peer.ip())
                 .await
-                .map(|claims| claims.identity)
+                .map(|claims| (claims.identity, claims.dated))
         }
         "" => return Ok(page(console, StatusCode::OK, next, None)),
         link => redeem(console, browser, link).await,
     };
-    match identity.and_then(|identity| Ticket::new(&console.reader.state(), identity, SESSION_LIFETIME)) {
+    let session =
+        |(identity, dated)| Ok(Ticket::new(&console.reader.state(), identity, SESSION_LIFETIME)?.dated(dated));
+    match signed_in.and_then(session) {
         Ok(session) => Ok(console.cookies.redirect(browser, next, Some(&session))),
         Err(refusal) if matches!(refusal.reason, Reason::Unauthorized | Reason::Forbidden) => Ok(page(
             console,
@@ -88,13 +90,16 @@ fn is_console_page(path: &str) -> bool {
 }
 
 /// The store lets only one server create the link's event.
-async fn redeem(console: &Console, browser: &Browser, sealed: &str) -> Result<Identity, Status> {
+async fn redeem(console: &Console, browser: &Browser, sealed: &str) -> Result<(Identity, Option<Time>), Status> {
     let refusal = |predicate| Status::new(Reason::Unauthorized, format!("the link {predicate}"));
     let ticket = Ticket::open(&console.tokens, Purpose::SignInLink, sealed, Time::now());
-    let Ticket { id, identity, .. } = ticket.ok_or_else(|| refusal("has expired, or is not for this cluster"))?;
+    let ticket = ticket.ok_or_else(|| refusal("has expired, or is not for this cluster"))?;
     // The token may have been made or revoked through another server just now.
     console.reader.catch_up().await?;
-    check_credential(&console.reader.state(), &identity)?;
+    ticket.check(&console.reader.state())?;
+    let Ticket {
+        id, identity, dated, ..
+    } = ticket;
     let stem = match &identity {
         // Its name cannot be part of an event's.
         Identity::Person(_) => format!(
@@ -128,7 +133,7 @@ async fn redeem(console: &Console, browser: &Browser, sealed: &str) -> Result<Id
     event.metadata.name = format!("{stem}{id}").into();
     match console.writer.as_server().one(Write::create(&event)).await {
         // An event that repeats another raises its count.
-        Ok(written) if parse::<Event>(&written)?.count == 1 => Ok(identity),
+        Ok(written) if parse::<Event>(&written)?.count == 1 => Ok((identity, dated)),
         Err(status) if status.reason != Reason::AlreadyExists => Err(status),
         _ => Err(refusal("was used already")),
     }

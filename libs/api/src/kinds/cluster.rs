@@ -1,6 +1,6 @@
 use crate::kinds::prelude::*;
 use crate::syntax::is_issuer_address;
-use crate::{Release, Restore, ServiceNetwork};
+use crate::{CredentialsStatus, Release, Restore, ServiceNetwork};
 
 object! {
     /// The cluster itself. There is one, and its uid is the cluster's id.
@@ -27,6 +27,8 @@ fields! {
         /// Join tokens from before this are refused.
         pub join_token_rotated_at: Option<Time>,
         pub restore: Option<Restore>,
+        #[schemars(extend("x-since" = V0_2))]
+        pub credentials: CredentialsStatus,
     }
 }
 

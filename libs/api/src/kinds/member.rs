@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use crate::Release;
 use crate::kinds::prelude::*;
+use crate::{HeldKeys, KeyNumbers, Release};
 
 object! {
     /// A running API server or controller. It writes this record itself.
@@ -29,6 +29,13 @@ pub struct MemberSpec {
     /// The wrapping keys in an API server's root key file, newest first.
     #[serde(skip_serializing_if = "is_default")]
     pub wrapping_keys: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub held_keys: HeldKeys,
+    /// The token key and the CA that it uses.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub keys: KeyNumbers,
     /// It has shut down. Its version counts a little longer, in case it is only restarting.
     #[serde(skip_serializing_if = "is_default")]
     pub stopped: bool,

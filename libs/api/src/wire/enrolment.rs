@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::credentials::Succession;
 use crate::{AgentLocation, Span, Time, Uid, V0_2};
 
 /// An agent's request for a credential, POSTed to `nodes/NAME/enrol` with the join token or its present credential.
@@ -65,6 +66,10 @@ pub struct NodeCredential {
     /// Clusters that a restore has replaced with this one, which now answers for their work.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaced_clusters: Vec<Uid>,
+    /// Once the CA has been rotated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub succession: Option<Succession>,
 }
 
 /// The answer to a POST to `nodes/NAME/heartbeat`.
@@ -83,4 +88,8 @@ pub struct HeartbeatReply {
     #[serde(default, skip_serializing_if = "crate::is_default")]
     #[schemars(extend("x-since" = V0_2))]
     pub controllers_are_away: bool,
+    /// The cluster has moved to a newer token key or CA, so the agent should enrol again.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub credential_is_outdated: bool,
 }

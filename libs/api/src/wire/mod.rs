@@ -2,6 +2,7 @@
 
 mod batch;
 mod calls;
+pub mod credentials;
 mod enrolment;
 pub mod exec;
 pub mod forward;
@@ -75,6 +76,9 @@ mod tests {
             .with_since::<IdentityRequest>("identityRequest", "0.2.0")
             .with_since::<IdentityGrant>("identityGrant", "0.2.0")
             .with_since::<SigningChange>("signingChange", "0.2.0")
+            .with_since::<credentials::Change>("credentialsChange", "0.2.0")
+            .with_since::<credentials::Renewal>("renewal", "0.2.0")
+            .with_since::<credentials::Report>("credentialsReport", "0.2.0")
             .with_since::<network::Update>("networkUpdate", "0.2.0")
             .with_since::<network::Claim>("subnetClaim", "0.2.0")
             .with_since::<network::FailingTunnel>("failingTunnel", "0.2.0")

@@ -23,6 +23,8 @@ object! {
 impl Node {
     /// A restore sets it to its time, and the agent's next full report removes it.
     pub const RESTORED_ANNOTATION: &str = "orch.dev/restored-at";
+    /// A restore that brings back a deleted Node sets it to its time. Credentials from before then are refused.
+    pub const REVOKED_ANNOTATION: &str = "orch.dev/credentials-revoked-at";
     /// What constraints and `${node.ATTRIBUTE}` can read, besides `labels.KEY`.
     pub const ATTRIBUTES: &[&str] = &[
         "node.name",
@@ -121,6 +123,10 @@ impl Node {
     /// Whether it has yet to say what it runs, since a snapshot was restored.
     pub fn is_unaccounted_for(&self) -> bool {
         self.status.awaiting_report && self.metadata.annotations.get(Self::RESTORED_ANNOTATION).is_some()
+    }
+
+    pub fn credentials_revoked_at(&self) -> Option<Time> {
+        self.metadata.annotations.get(Self::REVOKED_ANNOTATION)?.parse().ok()
     }
 
     /// It lasts until the next verdict.

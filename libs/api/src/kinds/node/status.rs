@@ -1,7 +1,7 @@
 //! How a node is doing.
 
 use crate::kinds::prelude::*;
-use crate::{AgentInfo, AgentLocation, AssignedPort, NodeProblem, NodeStorage, Resources, Work};
+use crate::{AgentInfo, AgentLocation, AssignedPort, KeyNumbers, NodeProblem, NodeStorage, Resources, Work};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -23,6 +23,10 @@ pub struct NodeStatus {
     #[schemars(extend("x-since" = V0_2))]
     #[serde(rename = "seat")]
     pub agent_location: Option<Box<AgentLocation>>,
+    /// The token key and the CA that its agent was last given. Enrolment sets it.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub keys: KeyNumbers,
     #[serde(skip_serializing_if = "is_default")]
     pub storage: NodeStorage,
     /// The agent was stopped cleanly, and its tasks run on. The node gets a longer grace, and no new work.
