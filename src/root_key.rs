@@ -98,7 +98,9 @@ impl RootKeyCommand {
 
 async fn prune(file: &Path, path: PathBuf, force: bool, timeout: Span) -> anyhow::Result<String> {
     let kubeconfig = Kubeconfig::load(&path)?;
-    let client = kubeconfig.client(kubeconfig.config()?)?.following(CurrentCredential::in_file(path, None))?;
+    let client = kubeconfig
+        .client(kubeconfig.config()?)?
+        .following(CurrentCredential::in_file(path, None))?;
     let Pruned {
         wrapping_keys,
         token_keys,

@@ -10,8 +10,8 @@ use orch_api::wire::{BATCH_PATH, FEED_PATH, JWKS_PATH, OPENID_CONFIGURATION_PATH
 use orch_snapshot::{RECONCILE_PATH, SNAPSHOT_PATH};
 
 use crate::handlers::{
-    calls, console, controls, credentials, discovery, enrolment, health, ingress, issuer, join_token, network, nodes, plan, read,
-    reviews, scale, services, sign_on, snapshot, watch, write,
+    calls, console, controls, credentials, discovery, enrolment, health, ingress, issuer, join_token, network, nodes,
+    plan, read, reviews, scale, services, sign_on, snapshot, watch, write,
 };
 use crate::place::Place::{self, Collection, Console, Documents, Object, Part, Path, Services, StatusPart, Watched};
 use crate::service::HttpService;

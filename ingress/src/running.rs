@@ -32,7 +32,9 @@ pub async fn run(options: Options, listeners: Listeners, shutdown: CancellationT
         memory_file: Some(options.data_dir.join("servers")),
         ..kubeconfig.config()?
     };
-    let client = kubeconfig.client(config)?.following(CurrentCredential::in_file(options.kubeconfig, None))?;
+    let client = kubeconfig
+        .client(config)?
+        .following(CurrentCredential::in_file(options.kubeconfig, None))?;
     let mut ingress = Ingress::start(client, &options.data_dir, options.settings)?;
     for (purpose, listener) in listeners.public {
         ingress.serve(purpose, listener).map_err(IngressError::Inherit)?;

@@ -12,6 +12,7 @@ mod changes;
 mod charts;
 mod commands;
 mod console;
+mod credentials;
 mod dev;
 mod disconnects;
 mod drills;

@@ -109,6 +109,7 @@ impl IdentityFile {
         if self.identity.is_for_api() {
             let client = claimant.session(&self.sessions)?.client;
             let mut config = client.config().clone();
+            config.authority_der = client.authority_der();
             // Its readers know of no other server, so it names the one that has just answered.
             config.servers = vec![client.server().await.map_err(IdentityError::from)?];
             let credential = serde_json::json!({"tokenFile": "identity.jwt"});

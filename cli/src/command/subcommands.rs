@@ -2,9 +2,9 @@
 
 use crate::session::Globals;
 use crate::{
-    CliError, Out, about, apply, chart, cluster, completion, context, create, credentials, debug, delete, describe, doctor, edit,
-    events, exec, explain, fence, get, init, jobs, keyring, login, logs, manifests, nodes, port_forward, raw, snapshot,
-    task_control, token, top, ui, vault, volume, wait,
+    CliError, Out, about, apply, chart, cluster, completion, context, create, credentials, debug, delete, describe,
+    doctor, edit, events, exec, explain, fence, get, init, jobs, keyring, login, logs, manifests, nodes, port_forward,
+    raw, snapshot, task_control, token, top, ui, vault, volume, wait,
 };
 
 pub(super) struct Group {

@@ -74,7 +74,7 @@ impl VaultCommand {
         let plan = match self.action {
             Action::Setup(setup) => {
                 globals.refuse_namespace("vault setup")?;
-                setup.plan(&session.api, stored)?
+                setup.plan(&session.api, stored).await?
             }
             Action::Role { name, jobs, policies } => {
                 let missing = || CliError::usage("the cluster has no Vault object; run `orchctl vault setup` first");
@@ -96,7 +96,7 @@ impl VaultCommand {
 }
 
 impl Setup {
-    fn plan(self, api: &Api, stored: Option<&Vault>) -> Result<Plan, CliError> {
+    async fn plan(self, api: &Api, stored: Option<&Vault>) -> Result<Plan, CliError> {
         let mut vault = stored.cloned().unwrap_or_else(|| Vault {
             metadata: ObjectMeta::named(ObjectKey::global("default")),
             ..Vault::default()
@@ -124,7 +124,7 @@ impl Setup {
             CliError::Usage(Vec::from_iter(lines).join("\n"))
         })?;
 
-        let config = api.client.config();
+        let config = crate::credentials::current_config(api).await?;
         let own_url = || config.servers.first().map(ToString::to_string).unwrap_or_default();
         let keys = Keys {
             url: format!(

@@ -70,6 +70,7 @@ impl Client {
         })
     }
 
+    /// As it was given. [`Self::authority_der`] has the CA that is trusted now.
     pub fn config(&self) -> &Config {
         &self.connector.config
     }

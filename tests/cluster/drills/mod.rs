@@ -13,6 +13,7 @@ mod leases;
 mod linearizability;
 mod outage;
 mod restore;
+mod rotation;
 mod runbook;
 mod self_hosted;
 mod service_network;

@@ -118,16 +118,19 @@ impl Cluster {
 
     /// Returns once the node is Ready. The agent starts out on the first server.
     pub(crate) async fn start_agent(&mut self, site: Site, cpu: &str, flags: &[&str]) {
+        let token_file = self.servers[0].file("join-token");
+        self.enrol_agent(site, cpu, &token_file, flags).await;
+    }
+
+    pub(crate) async fn add_agent_with_token(&mut self, token_file: &str) {
+        self.enrol_agent(Site::Loopback, "4", token_file, &[]).await;
+    }
+
+    async fn enrol_agent(&mut self, site: Site, cpu: &str, token_file: &str, flags: &[&str]) {
         let name = format!("node-{}", self.agents.len());
         let urls: Vec<_> = self.servers.iter().map(|server| server.url().to_string()).collect();
         let mut command = site.command(&self.sandbox, &self.sandbox.orch);
-        command.args([
-            "agent",
-            "--server",
-            &urls.join(","),
-            "--token-file",
-            &self.servers[0].file("join-token"),
-        ]);
+        command.args(["agent", "--server", &urls.join(","), "--token-file", token_file]);
         command.args([
             "--name",
             &name,
