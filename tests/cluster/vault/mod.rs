@@ -8,7 +8,7 @@ mod secrets;
 mod server;
 mod setup;
 
-use orch_api::{Event, Job, ObjectKey, Vault};
+use orch_api::{Event, Job, JobType, ObjectKey, Vault};
 use serde_json::{Value, json};
 
 pub(crate) use self::server::VaultServer;
@@ -103,4 +103,9 @@ impl Cluster {
 /// An action that gives one key of a secret.
 fn kv(path: &str, key: &str) -> String {
     format!("{{{{ (vault \"{path}\").Data.data.{key} }}}}")
+}
+
+fn make_batch(job: &mut Job) {
+    job.spec.r#type = JobType::Batch;
+    job.spec.groups[0].update = Default::default();
 }

@@ -1,7 +1,5 @@
 //! A Vault that was prepared for Nomad.
 
-use orch_api::JobType;
-
 use super::*;
 
 #[tokio::test]
@@ -45,8 +43,8 @@ async fn a_vault_that_nomad_has_set_up_serves_a_task_under_its_role_and_policy()
     // A launch reads what its parent may.
     vault.put("default/nightly", json!({"key": "the parent's"})).await;
     let mut nightly = cluster.vault_reader("nightly", 1, &kv("secret/data/default/nightly", "key"));
-    nightly.spec.r#type = JobType::Batch;
-    nightly.spec.periodic = serde_json::from_value(json!({"cron": "0 0 1 1 *"})).unwrap();
+    make_batch(&mut nightly);
+    nightly.spec.periodic = serde_json::from_value(json!({"schedules": ["0 0 1 1 *"]})).unwrap();
     cluster.admin.create(&nightly).await.unwrap();
     cluster.orchctl(&["run", "nightly"]).await;
     until("the launch runs", async || cluster.processes("nightly").len() == 1).await;

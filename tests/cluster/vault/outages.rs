@@ -56,7 +56,7 @@ async fn a_rate_limit_delays_a_start_and_disturbs_nothing_that_runs() {
             json!({"path": "secret/", "rate": 1, "interval": "2s"}),
         )
         .await;
-    cluster.orchctl(&["scale", "job/shop", "--replicas", "3"]).await;
+    cluster.orchctl(&["scale", "shop", "3"]).await;
     cluster.event_says("Waiting", "rate limit quota exceeded").await;
     vault
         .ask(&vault.root_token, "DELETE", "sys/quotas/rate-limit/few", None)

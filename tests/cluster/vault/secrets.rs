@@ -1,6 +1,6 @@
 //! What templates read, and how a change reaches a task.
 
-use orch_api::{ConditionType, JobType, Namespace, ObjectMeta, Phase};
+use orch_api::{ConditionType, Namespace, ObjectMeta, Phase};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -172,7 +172,7 @@ async fn batch_work_has_a_token_until_its_last_task_has_ended() {
     let vault = cluster.add_vault().await;
     vault.put("default/report", json!({"key": "value"})).await;
     let mut job = cluster.vault_reader("report", 1, &kv("secret/default/report", "key"));
-    job.spec.r#type = JobType::Batch;
+    make_batch(&mut job);
     let tasks = &mut job.spec.groups[0].tasks;
     tasks[0].command[2] = tasks[0].command[2].replace("exec sleep 900", "true");
     for (name, lifecycle) in [

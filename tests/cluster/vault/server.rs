@@ -28,7 +28,8 @@ impl VaultServer {
             {"unix": {"address": socket}},
         ]);
         let storage = json!({"file": {"path": sandbox.path("vault")}});
-        let written = json!({"listener": listeners, "storage": storage, "disable_mlock": true});
+        let written =
+            json!({"listener": listeners, "storage": storage, "disable_mlock": true, "disable_clustering": true});
         std::fs::write(&settings, written.to_string()).unwrap();
         let mut command = sandbox.command("vault");
         command.args(["server", "-config", &settings]);
