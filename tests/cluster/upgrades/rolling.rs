@@ -5,6 +5,7 @@ use orch_api::{ControllerName, Kind, Member, Reason, Role, Specimen, Text, VERSI
 
 use super::*;
 use crate::ingress::proxy::{HOST, Proxy, routed};
+use crate::vault::VaultServer;
 
 const RELEASED: &str = "0.1.0";
 /// Each runs throughout.
@@ -24,7 +25,7 @@ fn additions(cluster: &Cluster) -> Vec<(Value, &'static str)> {
         (object("Specimen", json!({"note": "hello"})), "kind: Specimen needs"),
         (object("Role", role), "rules[0].resources: Specimen needs"),
         (
-            object("Vault", json!({"spec": {"address": "https://vault.example"}})),
+            object("Vault", json!({"spec": {"address": "https://127.0.0.1:1"}})),
             "kind: Vault needs",
         ),
         (
@@ -318,7 +319,7 @@ async fn snapshots(cluster: &Cluster) -> Vec<Snapshot> {
 }
 
 #[tokio::test]
-#[ignore = "needs root, etcd, python3 and the last release"]
+#[ignore = "needs root, etcd, python3, vault and the last release"]
 async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     let mut drill = Drill::begin().await;
     let released = drill.cluster.sandbox.orch.clone();
@@ -398,6 +399,7 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     use_additions_beside_old_agents(&mut drill).await;
     change_in_turns(&mut drill, "beside-old-agents").await;
     let proxy = route_beside_old_agents(&drill.cluster).await;
+    let vault = set_up_vault(&drill.cluster).await;
 
     // Each instance of `tuned` then takes its new setting as it runs, since it can move nowhere.
     for index in 0..2 {
@@ -407,6 +409,11 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
         .cluster
         .tell("wait jobs field value tuned --for=condition=Ready")
         .await;
+    drill
+        .cluster
+        .tell("wait jobs known trusted --for=condition=Ready")
+        .await;
+    assert_eq!(vault.tokens().await, 1);
     let tuned: Job = drill.cluster.admin.get(&key("tuned")).await.unwrap();
     let versions = drill
         .cluster
@@ -485,6 +492,23 @@ async fn change_in_turns(drill: &mut Drill, word: &str) {
         .retain(|path, _| !path.contains("reader") && !path.contains("settings"));
 }
 
+async fn set_up_vault(cluster: &Cluster) -> VaultServer {
+    let vault = VaultServer::start(&cluster.sandbox).await;
+    let mut command = vault.administering(cluster.sandbox.command(ORCHCTL));
+    command.env("ORCH_KUBECONFIG", cluster.servers[0].file("admin.kubeconfig"));
+    command.args([
+        "vault",
+        "setup",
+        "--apply",
+        "--address",
+        &vault.address,
+        "--ca-file",
+        &vault.authority,
+    ]);
+    run(command).await.unwrap();
+    vault
+}
+
 async fn use_additions_beside_old_agents(drill: &mut Drill) {
     let cluster = &drill.cluster;
     let tuned = with(
@@ -510,6 +534,7 @@ async fn use_additions_beside_old_agents(drill: &mut Drill) {
         .await;
     for (job, wanted) in [
         ("kept", "which `volumes[0].local` needs"),
+        ("trusted", "which `tasks[0].vault` needs"),
         ("value", "which `update.healthCheck: specimen` needs"),
         ("tuned", "2 of 2 cannot be replaced yet: 2 nodes have an agent older"),
     ] {

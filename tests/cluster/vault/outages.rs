@@ -67,22 +67,33 @@ async fn a_rate_limit_delays_a_start_and_disturbs_nothing_that_runs() {
 
 #[tokio::test]
 #[ignore = "needs vault"]
-async fn a_revoked_token_is_replaced_though_rollouts_are_paused() {
+async fn dead_tokens_are_replaced_in_their_files_at_once_and_restart_tasks_in_turn() {
     let cluster = Cluster::with_agents(1).await;
     let vault = cluster.add_vault().await;
     vault.put("default/shop", json!({"key": "value"})).await;
-    cluster
-        .launch(&cluster.vault_reader("shop", 1, &kv("secret/default/shop", "key")))
+    let first = cluster
+        .launch(&cluster.vault_reader("shop", 3, &kv("secret/default/shop", "key")))
         .await;
     cluster.job_turns("shop", ConditionType::Ready).await;
     cluster.orchctl(&["rollout", "pause", "shop"]).await;
-    let token = cluster.variable_of("shop", "VAULT_TOKEN");
-    vault.write("auth/token/revoke", json!({"token": token})).await;
-    until("it has restarted", async || cluster.starts("shop") == 2).await;
-    cluster.running("shop", 1).await;
-    let token = cluster.variable_of("shop", "VAULT_TOKEN");
-    vault
-        .ask(&token, "GET", "secret/data/default/shop", None)
-        .await
-        .unwrap();
+    let works = async |token: String| vault.ask(&token, "GET", "auth/token/lookup-self", None).await.is_ok();
+    vault.write("sys/leases/revoke-prefix/auth/jwt-orch", json!({})).await;
+    until("the old token is dead", async || {
+        !works(cluster.variable_of("shop", "VAULT_TOKEN")).await
+    })
+    .await;
+    until("the file has a new one", async || {
+        works(cluster.secret_file("shop", "vault-token")).await
+    })
+    .await;
+    throughout(seconds(1), async || assert_eq!(cluster.processes("shop"), first)).await;
+
+    cluster.orchctl(&["rollout", "resume", "shop"]).await;
+    until("each has restarted", async || {
+        assert!(cluster.processes("shop").len() >= 2);
+        cluster.starts("shop") == 6
+    })
+    .await;
+    cluster.running("shop", 3).await;
+    assert!(works(cluster.variable_of("shop", "VAULT_TOKEN")).await);
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use orch_api::{Binary, Bug, ChangeAction, Input, OnChange, Task, Template};
+use orch_api::{Binary, Bug, ChangeAction, Input, OnChange, Task, TaskVault, Template};
 
 use super::saved::{SavedInputs, Values};
 
@@ -140,12 +140,20 @@ pub(super) fn defer_changes(
         latest.inherited.clone_from(&old.inherited);
     }
     let mut splay = (latest.inherited != kept.inherited).then_some(Duration::ZERO);
-    for (index, Template { on_change, .. }) in task.templates.iter().enumerate() {
+    for (
+        index,
+        Template {
+            on_change, destination, ..
+        },
+    ) in task.templates.iter().enumerate()
+    {
         match on_change {
             OnChange { action: None, .. } if is_batch => {
                 latest.copy_result(index, old);
                 kept.copy_result(index, old);
             }
+            // Most tasks never use their token, so its file changes at once, and a restart for it waits for a grant.
+            _ if lapsed.contains(&index) && destination == TaskVault::TOKEN_FILE => {}
             _ if lapsed.contains(&index) => kept.is_urgent |= kept.results[index] != old.results[index],
             _ if on_change.action() == ChangeAction::Restart => kept.copy_result(index, old),
             _ if on_change.at_once || is_batch => kept.copy_result(index, latest),

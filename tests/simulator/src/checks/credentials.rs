@@ -48,14 +48,18 @@ impl Check for Credentials {
                     .all(|one| one.on_change.action() != ChangeAction::None);
             // With a lost record or a twin, a task's wallet may be gone or closed.
             let is_looked_after = !world.causes.forgetful.contains(&run.node);
-            for (ends, latest_end) in process.values.iter().filter_map(|value| vault.ends_of(value)) {
+            for value in &process.values {
+                let Some((ends, latest_end)) = vault.ends_of(value) else {
+                    continue;
+                };
+                let is_lease = vault.issued[value].token.is_some();
                 if latest_end != NEVER {
                     self.coverage.reach(Situation::CredentialNearsItsEnd);
                 } else if now < vault.away_until {
                     self.coverage.reach(Situation::TaskOutlastsSealedVault);
                 }
                 let is_excused = ends == latest_end || vault.away_for + self.neglect[run.machine] > TTL * 3 / 5;
-                let is_replaceable = follows && !world.causes.harmed.contains(&run.node);
+                let is_replaceable = is_lease && follows && !world.causes.harmed.contains(&run.node);
                 let is_overdue = now > ends.max(world.causes.faults_end) + TIME_TO_REPLACE;
                 if is_looked_after && now >= ends && (!is_excused || (is_replaceable && is_overdue)) {
                     return Invariant::CredentialsKeepWorking
