@@ -57,6 +57,9 @@ async fn the_ca_and_every_key_are_replaced_under_load_with_one_agent_off() {
     let processes = cluster.launch(&serde_json::from_value(job).unwrap()).await;
     let old_admin = cluster.keep_copy(&cluster.servers[0].file("admin.kubeconfig"), "old-admin");
     let old_authority = authority(&cluster.servers[0]);
+    cluster
+        .orchctl(&words("keyring rotate --signing --signs-after 1s --wait"))
+        .await;
     let old_keyring: Keyring = cluster.admin.get(&Keyring::key()).await.unwrap();
     let nodes = cluster.node_states().await;
     let old_leaders = leaders(&cluster).await;
@@ -95,6 +98,10 @@ async fn the_ca_and_every_key_are_replaced_under_load_with_one_agent_off() {
     cluster
         .orchctl(&words("keyring rotate --signing --signs-after 1s --wait"))
         .await;
+    for key in &old_keyring.status.signing.keys {
+        // Without tokens to wait for, it may be gone already.
+        drop(run(cluster.orchctl_command(&["keyring", "withdraw", &key.id])).await);
+    }
     let pruned = cluster.prune(&file, "").await.unwrap();
     assert!(pruned.contains("1 of the wrapping keys, 1 of the token keys and 1 of the CAs"));
     hand_out(&cluster, "server-1");
@@ -104,6 +111,11 @@ async fn the_ca_and_every_key_are_replaced_under_load_with_one_agent_off() {
     let keyring: Keyring = cluster.admin.get(&Keyring::key()).await.unwrap();
     assert_ne!(keyring.status.wrapping_key, old_keyring.status.wrapping_key);
     assert_eq!(Vec::from_iter(keyring.status.keys.iter().map(|key| key.id)), [2]);
+    let [signing_key] = &keyring.status.signing.keys[..] else {
+        panic!("{:?}", keyring.status.signing);
+    };
+    assert!(old_keyring.status.signing.get(&signing_key.id).is_none());
+    assert_eq!(signing_key.wrapped_by, keyring.status.wrapping_key);
     for server in &cluster.servers {
         assert_ne!(authority(server), old_authority);
         assert_refused(&client_of(&old_admin).only_to(server.url()).unwrap()).await;
