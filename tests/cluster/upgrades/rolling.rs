@@ -400,6 +400,8 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     change_in_turns(&mut drill, "beside-old-agents").await;
     let proxy = route_beside_old_agents(&drill.cluster).await;
     let vault = set_up_vault(&drill.cluster).await;
+    // It has gained a signing key.
+    drill.objects.retain(|path, _| !is_of(path, &[Kind::Keyring]));
 
     // Each instance of `tuned` then takes its new setting as it runs, since it can move nowhere.
     for index in 0..2 {
