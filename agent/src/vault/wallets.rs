@@ -1,4 +1,4 @@
-//! The keepers of all the node's tasks.
+//! The renewers of all the node's tasks.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use orch_api::{Text, Uid};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::keeper::{Access, Demand, Holder, Keeper, Shared};
+use super::renewer::{Access, Demand, Holder, Renewer, Shared};
 use super::settings::{self, Settings};
 use super::store::{Entry, Store};
 use crate::identity::Claimant;
@@ -78,7 +78,7 @@ impl Wallets {
             access: watch::Sender::default(),
         };
         let (open, key, own) = (self.open.clone(), key_of(&entry.claimant), channels.access.clone());
-        let keeper = Keeper {
+        let renewer = Renewer {
             shared: self.shared.clone(),
             entry,
             settings: settings.clone(),
@@ -86,7 +86,7 @@ impl Wallets {
             access: channels.access.clone(),
         };
         self.spawner.spawn(async move {
-            keeper.run().await;
+            renewer.run().await;
             let mut open = open.lock();
             if open
                 .get(&key)

@@ -140,7 +140,7 @@ impl Connection {
                 news.is_any = true;
             }
             news.is_any |= around.services.sources.refresh(&plane.store, &session.identity, now);
-            around.services.keepers.api_answered_at = now;
+            around.services.renewers.api_answered_at = now;
         }
         if can_hear {
             let contact = Contact {

@@ -79,7 +79,7 @@ impl InputReader for Reader<'_> {
             self.read.has_secrets = true;
             let given = self
                 .services
-                .keepers
+                .renewers
                 .offer(self.workload, self.index)
                 .give(query.as_ref(), kept, &mut values);
             let given = given.ok_or_else(|| Blocker::Loading("waiting for Vault".into()))?;

@@ -12,7 +12,7 @@ use orch_api::{Object, PluginStatus, Uid, Volume};
 use super::release::Release;
 use super::sources::Sources;
 use super::traffic::Inquiry;
-use super::wallets::Keepers;
+use super::wallets::Renewers;
 use crate::clock::{NEVER, milliseconds};
 use crate::environment::Environment;
 use crate::host::Host;
@@ -28,7 +28,7 @@ pub(super) struct Services {
     pub(super) writer: StateWriter,
     pub(super) versions: Vec<(VersionKey, Fetch)>,
     pub(super) sources: Sources,
-    pub(super) keepers: Keepers,
+    pub(super) renewers: Renewers,
     /// As the cluster lists them for this node, by uid. None until it has.
     pub(super) volumes: Option<BTreeMap<Uid, Rc<Object>>>,
     /// By allocation, the CSI plugins that answer.
@@ -90,7 +90,7 @@ impl Services {
             writer: StateWriter::default(),
             versions: Vec::new(),
             sources: Sources::default(),
-            keepers: Keepers::resume(host),
+            renewers: Renewers::resume(host),
             volumes: None,
             plugins: BTreeMap::new(),
             inquiries: BTreeMap::new(),

@@ -15,14 +15,14 @@ use crate::host::Host;
 
 /// By allocation and task. The wallets themselves are the host's, since they outlast the agent.
 #[derive(Default)]
-pub(super) struct Keepers {
-    each: BTreeMap<(Uid, usize), Keeper>,
+pub(super) struct Renewers {
+    each: BTreeMap<(Uid, usize), Renewer>,
     /// When the API was last there to give an identity.
     pub(super) api_answered_at: Duration,
 }
 
 #[derive(Default)]
-struct Keeper {
+struct Renewer {
     offer: Offer,
     /// None until its task has asked for something.
     allocation: Option<ObjectKey>,
@@ -36,7 +36,7 @@ pub(super) fn query() -> Query {
     }
 }
 
-impl Keepers {
+impl Renewers {
     /// Each wallet goes through its stored form.
     pub(super) fn resume(host: &mut Host) -> Self {
         for wallet in host.wallets.values_mut() {
@@ -44,18 +44,18 @@ impl Keepers {
             *wallet = stored.expect("a wallet reads as it was written");
         }
         Self {
-            each: host.wallets.keys().map(|key| (*key, Keeper::default())).collect(),
+            each: host.wallets.keys().map(|key| (*key, Renewer::default())).collect(),
             ..Self::default()
         }
     }
 
     /// Asking begins a login.
     pub(super) fn offer(&mut self, workload: &Workload, task: usize) -> &Offer {
-        let keeper = self.each.entry((workload.uid(), task)).or_default();
-        if keeper.allocation.replace(workload.assignment.key.clone()).is_none() {
-            keeper.due_at = Duration::ZERO;
+        let renewer = self.each.entry((workload.uid(), task)).or_default();
+        if renewer.allocation.replace(workload.assignment.key.clone()).is_none() {
+            renewer.due_at = Duration::ZERO;
         }
-        &keeper.offer
+        &renewer.offer
     }
 }
 
@@ -67,21 +67,21 @@ pub(super) fn step(plane: &ControlPlane, around: &mut Surroundings) -> bool {
         environment,
     } = around;
     let now = environment.now;
-    let has_api = services.keepers.api_answered_at == now;
+    let has_api = services.renewers.api_answered_at == now;
     let mut has_news = false;
-    for (key @ (uid, _), keeper) in &mut services.keepers.each {
+    for (key @ (uid, _), renewer) in &mut services.renewers.each {
         let wallet: &mut Wallet = host.wallets.entry(*key).or_default();
         if services.table.has_finished(*uid) && !wallet.is_closed() {
             wallet.close();
-        } else if now < keeper.due_at {
+        } else if now < renewer.due_at {
             continue;
-        } else if keeper.allocation.is_some() {
+        } else if renewer.allocation.is_some() {
             wallet.want([query()].into(), true);
         }
-        let allocation = keeper.allocation.clone().unwrap_or_default();
+        let allocation = renewer.allocation.clone().unwrap_or_default();
         let stored = plane.store.get::<Allocation>(&allocation);
         let has_identity = has_api && stored.is_some_and(|one| end_of_identity(&plane.store.state, one).is_none());
-        keeper.due_at = match wallet.next(now) {
+        renewer.due_at = match wallet.next(now) {
             Step::Done | Step::Wait(None) => NEVER,
             Step::Wait(Some(time)) => time,
             Step::Do(errand) => {
@@ -94,8 +94,8 @@ pub(super) fn step(plane: &ControlPlane, around: &mut Surroundings) -> bool {
                 now
             }
         };
-        if let Some(offer) = wallet.offer(now).filter(|offer| *offer != keeper.offer) {
-            keeper.offer = offer;
+        if let Some(offer) = wallet.offer(now).filter(|offer| *offer != renewer.offer) {
+            renewer.offer = offer;
             has_news = true;
         }
     }

@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 const CALLS_AT_ONCE: usize = 8;
 
-/// What all keepers of an agent use.
+/// What all renewers of an agent use.
 pub(super) struct Shared {
     pub store: Store,
     pub sessions: Sessions,
@@ -39,7 +39,7 @@ pub(super) struct Shared {
     other_calls: Semaphore,
 }
 
-/// The way to a keeper. While one of these lives, the keeper fetches what it is asked for.
+/// The way to a renewer. While one of these lives, the renewer fetches what it is asked for.
 pub(crate) struct Holder {
     pub(super) demand: watch::Sender<Demand>,
     pub(super) access: watch::Receiver<Arc<Access>>,
@@ -60,7 +60,7 @@ pub(crate) struct Access {
     pub spec: Option<VaultSpec>,
 }
 
-pub(super) struct Keeper {
+pub(super) struct Renewer {
     pub shared: Arc<Shared>,
     pub entry: Entry,
     pub settings: watch::Receiver<Settings>,
@@ -118,7 +118,7 @@ impl Holder {
     }
 }
 
-impl Keeper {
+impl Renewer {
     /// Returns once the allocation has ended, and all is revoked or has run out.
     pub(super) async fn run(mut self) {
         if let Some(finished) = self.await_allocation().await {
