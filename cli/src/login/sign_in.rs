@@ -85,7 +85,7 @@ impl Login {
         }
         text::note(format_args!(
             "The context {name:?} is now the current one. For kubectl, helm and k9s, set KUBECONFIG={}",
-            file.path.display()
+            std::path::absolute(&file.path).unwrap_or(file.path).display()
         ));
         Ok(())
     }

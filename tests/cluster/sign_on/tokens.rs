@@ -15,7 +15,9 @@ async fn a_token_that_is_wrong_in_any_way_is_refused_with_the_cause() {
     let cluster = Cluster::with_agents(0).await;
     let puppet = Puppet::start().await;
     trust(&cluster, &puppet.issuer, json!({"maxTokenAge": "1h"})).await;
-    jobs(&holder(&cluster, &puppet.token(json!({})))).await.unwrap();
+    let groups = (0..250).map(|index| format!("{index:036}")).chain(["shop".into()]);
+    let large = puppet.token(json!({"groups": Vec::from_iter(groups)}));
+    jobs(&holder(&cluster, &large)).await.unwrap();
 
     let claims = puppet.claims(json!({}));
     let public_key = hmac::Key::new(hmac::HMAC_SHA256, key_pair(0).public_key().as_ref());
