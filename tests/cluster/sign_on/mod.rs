@@ -6,6 +6,7 @@ mod mock;
 mod puppet;
 mod rights;
 mod tokens;
+mod vault;
 
 use std::process::Command;
 

@@ -434,6 +434,8 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     proxy.answers(HOST, "/", "200").await;
     assert_eq!(drill.cluster.starts("shop"), 1);
     assert_eq!(drill.cluster.node_states().await, nodes);
+    // Its issuer is no provider, which `doctor` would say.
+    drill.cluster.tell("delete identityprovider new").await;
     drill.cluster.ask("doctor").await.unwrap();
     println!(
         "longest pause in writes: {:.2?}",

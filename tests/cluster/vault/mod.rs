@@ -5,7 +5,7 @@ mod nomad;
 mod outages;
 pub(crate) mod postgres;
 mod secrets;
-mod server;
+pub(crate) mod server;
 mod setup;
 
 use orch_api::{Event, Job, JobType, ObjectKey, Vault};
