@@ -435,7 +435,13 @@ async fn a_released_cluster_is_upgraded_rolled_back_and_upgraded_again() {
     assert_eq!(drill.cluster.starts("shop"), 1);
     assert_eq!(drill.cluster.node_states().await, nodes);
     // Its issuer is no provider, which `doctor` would say.
-    drill.cluster.tell("delete identityprovider new").await;
+    let provider = ObjectKey::global("new");
+    drill
+        .cluster
+        .admin
+        .delete::<orch_api::IdentityProvider>(&provider)
+        .await
+        .unwrap();
     drill.cluster.ask("doctor").await.unwrap();
     println!(
         "longest pause in writes: {:.2?}",
