@@ -34,6 +34,9 @@ pub struct Report {
     #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(extend("x-since" = V0_2))]
     pub input_failure: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub vault_trouble: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schemars(extend("x-since" = V0_2))]
     pub stranded: bool,
@@ -55,6 +58,7 @@ impl Report {
             "images",
             "inputs",
             "inputFailure",
+            "vaultTrouble",
             "stranded",
             "outcomeUnknown",
             "address",
@@ -72,6 +76,7 @@ impl Report {
             images: Vec::new(),
             inputs: Vec::new(),
             input_failure: String::new(),
+            vault_trouble: String::new(),
             stranded: false,
             outcome_unknown: false,
             address: None,
@@ -104,6 +109,7 @@ impl From<AllocationStatus> for Report {
             images: status.images,
             inputs: status.inputs,
             input_failure: status.input_failure,
+            vault_trouble: status.vault_trouble,
             stranded: status.stranded,
             outcome_unknown: status.outcome_unknown,
             address: status.address,

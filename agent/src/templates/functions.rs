@@ -118,10 +118,8 @@ impl InputReader for Evaluation<'_> {
         if is_whole {
             self.subscriptions.retain(|source, _| self.read.contains_key(source));
         }
-        if let Some(vault) = self.vault {
-            vault.finish(is_whole);
-        }
         ObjectsRead {
+            vault_trouble: self.vault.and_then(|vault| vault.finish(is_whole)),
             seen,
             found: self.found,
             has_secrets: self.has_secrets,

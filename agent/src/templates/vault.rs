@@ -83,8 +83,10 @@ impl<'a> VaultReader<'a> {
         })
     }
 
-    pub(super) fn finish(self, is_whole: bool) {
+    /// Returns what keeps failing, if anything does.
+    pub(super) fn finish(self, is_whole: bool) -> Option<String> {
         self.holder.want(self.asked, self.unprintable, is_whole);
+        self.access.trouble.clone()
     }
 }
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use orch_agent_core::vault::{Errand, Failure, Fault, Offer, Query, Step, Success};
+use orch_api::EventType::{Normal, Warning};
+use orch_api::VaultSpec;
 use orch_api::wire::IdentityPurpose;
-use orch_api::{EventType, VaultSpec};
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -58,6 +59,8 @@ pub(super) struct Demand {
 pub(crate) struct Access {
     pub offer: Offer,
     pub spec: Option<VaultSpec>,
+    /// What keeps failing for something that the task has.
+    pub trouble: Option<String>,
 }
 
 pub(super) struct Renewer {
@@ -140,7 +143,6 @@ impl Renewer {
 
     async fn keep(&mut self, finished: CancellationToken) {
         let mut save_log = RetryLog::default();
-        let mut trouble = None;
         let mut is_unsaved = false;
         loop {
             is_unsaved |= self.take_news();
@@ -157,7 +159,6 @@ impl Renewer {
                 }
             }
             self.publish();
-            self.report(&mut trouble);
             match step {
                 Step::Done => return,
                 Step::Wait(until) => self.wait(until, &finished).await,
@@ -201,48 +202,45 @@ impl Renewer {
     }
 
     fn publish(&self) {
-        if let Some(offer) = self.entry.wallet.offer(since_boot()) {
-            let spec = self.entry.spec.clone();
-            let new = Arc::new(Access { offer, spec });
-            self.access
-                .send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
+        let Some(offer) = self.entry.wallet.offer(since_boot()) else {
+            return;
+        };
+        let new = Arc::new(Access {
+            offer,
+            spec: self.entry.spec.clone(),
+            trouble: self.trouble(),
+        });
+        if *self.access.borrow() == new {
+            return;
+        }
+        let old = self.access.send_replace(new.clone());
+        let Claimant { allocation, task, .. } = &self.entry.claimant;
+        let record =
+            |r#type, reason, message: String| self.shared.table.record_event(*allocation, r#type, reason, &message);
+        match (&old.trouble, &new.trouble) {
+            (None, Some(trouble)) => record(
+                Warning,
+                "VaultFailing",
+                format!("task {task} keeps what it has, and {trouble}"),
+            ),
+            (Some(_), None) => record(Normal, "VaultRecovered", format!("task {task}: Vault serves it again")),
+            _ => {}
         }
     }
 
-    /// `told` is the fault of the last event.
-    fn report(&self, told: &mut Option<Fault>) {
-        let Claimant { allocation, task, .. } = &self.entry.claimant;
-        let trouble = self.entry.wallet.trouble();
-        let fault = trouble.map(|(_, failure)| failure.fault);
-        if std::mem::replace(told, fault) == fault {
-            return;
-        }
-        let (r#type, reason, message) = match trouble {
-            None => (
-                EventType::Normal,
-                "VaultRecovered",
-                format!("task {task}: Vault serves it again"),
-            ),
-            Some((errand, Failure { cause, .. })) => {
-                let what = match errand {
-                    Errand::RenewToken(_) => format!("renew its token: {cause}"),
-                    Errand::RenewLease(_) => format!("renew a lease: {cause}"),
-                    Errand::LogIn => format!("get a new token: {cause}"),
-                    Errand::Revoke(_) => format!("revoke its token: {cause}"),
-                    // The cause may repeat the query.
-                    Errand::Read(query) if self.demand.borrow().unprintable.contains(query) => {
-                        "read again what it asks for with a secret".into()
-                    }
-                    Errand::Read(query) => format!("read {:?} again: {cause}", query.path),
-                };
-                (
-                    EventType::Warning,
-                    "VaultFailing",
-                    format!("task {task} keeps what it has, and cannot {what}"),
-                )
+    fn trouble(&self) -> Option<String> {
+        let (errand, Failure { cause, .. }) = self.entry.wallet.trouble()?;
+        Some(match errand {
+            Errand::RenewToken(_) => format!("cannot renew its token: {cause}"),
+            Errand::RenewLease(_) => format!("cannot renew a lease: {cause}"),
+            Errand::LogIn => format!("cannot get a new token: {cause}"),
+            Errand::Revoke(_) => format!("cannot revoke its token: {cause}"),
+            // The cause may repeat the query.
+            Errand::Read(query) if self.demand.borrow().unprintable.contains(query) => {
+                "cannot read again what it asks for with a secret".into()
             }
-        };
-        self.shared.table.record_event(*allocation, r#type, reason, &message);
+            Errand::Read(query) => format!("cannot read {:?} again: {cause}", query.path),
+        })
     }
 
     async fn wait(&mut self, until: Option<Duration>, finished: &CancellationToken) {

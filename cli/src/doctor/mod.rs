@@ -5,6 +5,7 @@ mod network;
 mod observe;
 mod routes;
 mod sign_on;
+mod vault;
 
 use std::fmt;
 
@@ -66,6 +67,7 @@ impl Report {
                 network::check(&session.api.client, &observed, &mut report).await;
                 routes::check(&session.api, &observed, &mut report).await;
                 sign_on::check(&session.api.client, &observed, &mut report).await;
+                vault::check(&session.api.client, &observed, &mut report).await;
             }
         }
         for check in [

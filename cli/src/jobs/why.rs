@@ -2,7 +2,7 @@
 
 use orch_api::{Allocation, Job, Kind, ObjectKey, Reason, Time};
 use orch_client::Request;
-use orch_diagnosis::{conflicts, routes, why};
+use orch_diagnosis::{conflicts, routes, vault, why};
 use serde_json::Value;
 
 use super::{Named, inputs};
@@ -59,6 +59,7 @@ impl Why {
             Ok(overview) => lines = routes::added_to(lines, job, &overview, Time::now()),
             Err(error) => lines.push(format!("Whether its routes work is not known: {error}")),
         }
+        let lines = vault::added_to(lines, job, vault::troubles(&allocations));
         let mut lines = conflicts::added_to(lines, job, found);
         if job.is_observed() && is_stale(job) {
             lines.insert(0, why::OUT_OF_DATE.into());

@@ -8,8 +8,8 @@ use orch_api::VaultSpec;
 use orch_outside::{read_whole, with_causes};
 use serde_json::{Value, json};
 
-use super::plan::{ACCESSOR, DESCRIPTION, Plan, Write};
-use crate::{CliError, Out};
+use super::plan::{ACCESSOR, DESCRIPTION, Mount, Plan, Write};
+use crate::{CliError, Out, text};
 
 /// Vault fetches the cluster's keys before it answers.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,28 +32,56 @@ pub(super) fn read(path: PathBuf) -> Result<String, CliError> {
 
 pub(super) async fn run(plan: &Plan, out: Out<'_>) -> Result<(), CliError> {
     let vault = Administrator::of(&plan.vault.spec).await?;
-    let mount = plan.vault.spec.auth_path();
-    let mut found = vault.auth_method(mount).await?;
-    if plan.mounts && found.is_null() {
-        let body = json!({"type": "jwt", "description": DESCRIPTION});
-        vault
-            .send(Method::POST, &format!("sys/auth/{mount}"), body.to_string())
-            .await?;
-        writeln!(out, "auth/{mount} enabled")?;
-        found = vault.auth_method(mount).await?;
-    } else if plan.mounts && found["description"] != DESCRIPTION {
-        return Err(CliError::usage(format!(
-            "auth/{mount} was made by something else, which this would break; choose another with --auth-path"
-        )));
+    for policy in &plan.policies {
+        if vault.find(&format!("sys/policies/acl/{policy}")).await?.is_null() {
+            return Err(CliError::usage(format!("Vault has no policy {policy}")));
+        }
     }
+    let accessor = match &plan.mount {
+        Some(mount) => enable(&vault, plan.vault.spec.auth_path(), mount, out).await?,
+        None => String::new(),
+    };
     for Write { path, body } in &plan.writes {
-        let body = body
-            .to_string()
-            .replace(ACCESSOR, found["accessor"].as_str().unwrap_or_default());
+        let body = body.to_string().replace(ACCESSOR, &accessor);
         vault.send(Method::POST, path, body).await?;
         writeln!(out, "{path} written")?;
     }
     Ok(())
+}
+
+/// Returns the auth method's accessor.
+async fn enable(vault: &Administrator, path: &str, mount: &Mount, out: Out<'_>) -> Result<String, CliError> {
+    let key = format!("{path}/");
+    let taken = |by: &str| {
+        CliError::usage(format!(
+            "auth/{path} {by}, which this would break; choose another with --auth-path"
+        ))
+    };
+    let mut found = vault.find("sys/auth").await?[&key].clone();
+    if found.is_null() {
+        let body = json!({"type": "jwt", "description": DESCRIPTION});
+        vault
+            .send(Method::POST, &format!("sys/auth/{path}"), body.to_string())
+            .await?;
+        writeln!(out, "auth/{path} enabled")?;
+        found = vault.find("sys/auth").await?[&key].clone();
+    } else if found["description"] != DESCRIPTION {
+        return Err(taken("was made by something else"));
+    } else if let Some(trusted) = vault.find(&format!("auth/{path}/config")).await?["jwks_url"].as_str()
+        && trusted != mount.keys_url
+        && !mount.is_known
+    {
+        return Err(taken(&format!("trusts the cluster at {trusted}")));
+    }
+    let kv = &mount.kv;
+    if let Ok(engines) = vault.find("sys/mounts").await
+        && engines[format!("{kv}/")]["options"]["version"] != "2"
+    {
+        text::note(format_args!(
+            "{kv}/ is not yet a KV mount of version 2; make one, or name yours with --kv"
+        ));
+    }
+    Ok(found["accessor"].as_str().unwrap_or_default().into())
 }
 
 impl Administrator {
@@ -75,12 +103,13 @@ impl Administrator {
         })
     }
 
-    /// Null if there is none.
-    async fn auth_method(&self, mount: &str) -> Result<Value, CliError> {
-        Ok(self.send(Method::GET, "sys/auth", String::new()).await?["data"][format!("{mount}/")].clone())
+    /// The data at a path, or null if there is none.
+    async fn find(&self, path: &str) -> Result<Value, CliError> {
+        Ok(self.send(Method::GET, path, String::new()).await?["data"].clone())
     }
 
     async fn send(&self, method: Method, path: &str, body: String) -> Result<Value, CliError> {
+        let is_read = method == Method::GET;
         let request = self.client.request(method, format!("{}/v1/{path}", self.address));
         let request = request
             .header("X-Vault-Token", &self.token)
@@ -91,7 +120,7 @@ impl Administrator {
             .map_err(|error| unmet(&*error))?;
         let answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
         let status = response.status();
-        if status.is_success() {
+        if status.is_success() || (is_read && status == http::StatusCode::NOT_FOUND) {
             return Ok(answer);
         }
         let errors = answer["errors"]

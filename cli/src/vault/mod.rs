@@ -7,9 +7,9 @@ mod script;
 use std::path::PathBuf;
 
 use orch_api::wire::JWKS_PATH;
-use orch_api::{Object, ObjectKey, ObjectMeta, Vault};
+use orch_api::{Namespace, Object, ObjectKey, ObjectMeta, Vault};
 
-use self::plan::{Keys, Plan};
+use self::plan::{Mount, Plan};
 use crate::api::Api;
 use crate::session::Globals;
 use crate::{CliError, Out};
@@ -55,13 +55,13 @@ struct Setup {
     /// Where to mount the auth method [default: as the Vault object says, then jwt-orch]
     #[arg(long, value_name = "PATH")]
     auth_path: Option<String>,
-    /// The KV mount, of version 2, in which each job gets NAMESPACE/JOB
-    #[arg(long, value_name = "MOUNT", default_value = "secret")]
-    kv: String,
-    /// The API's URL as Vault reaches it, best a load balancer's [default: the kubeconfig's server]
+    /// The KV mount, of version 2, in which each job gets NAMESPACE/JOB [default: as last time, then secret]
+    #[arg(long, value_name = "MOUNT")]
+    kv: Option<String>,
+    /// The API's URL as Vault reaches it, best a load balancer's [default: as last time, then the kubeconfig's server]
     #[arg(long, value_name = "URL")]
     cluster_url: Option<String>,
-    /// Whom Vault trusts for that [default: the cluster's own authority]
+    /// Whom Vault trusts for that [default: as last time, then the cluster's own authority]
     #[arg(long, value_name = "FILE")]
     cluster_ca_file: Option<PathBuf>,
 }
@@ -79,10 +79,15 @@ impl VaultCommand {
             Action::Role { name, jobs, policies } => {
                 let missing = || CliError::usage("the cluster has no Vault object; run `orchctl vault setup` first");
                 let vault = stored.ok_or_else(missing)?;
+                session
+                    .api
+                    .client
+                    .get::<Namespace>(&ObjectKey::global(&session.namespace))
+                    .await?;
                 Plan::role(vault.clone(), &name, &session.namespace, &jobs, &policies)?
             }
         };
-        let is_stored = stored.is_some_and(|stored| stored.spec == plan.vault.spec);
+        let is_stored = stored == Some(&plan.vault);
         if !self.apply {
             return Ok(script::write(&plan, is_stored, out)?);
         }
@@ -114,6 +119,8 @@ impl Setup {
             .or_else(|| Some(at_first("VAULT_CACERT").filter(|_| is_secure)?.into()))
         {
             spec.ca_certificate = apply::read(file)?;
+        } else if !is_secure {
+            spec.ca_certificate.clear();
         }
         spec.namespace.extend(at_first("VAULT_NAMESPACE"));
         spec.auth_path = self.auth_path.unwrap_or_else(|| spec.auth_path().into());
@@ -124,18 +131,26 @@ impl Setup {
             CliError::Usage(Vec::from_iter(lines).join("\n"))
         })?;
 
+        let is_known = stored.is_some_and(|stored| stored.spec.auth_path() == vault.spec.auth_path());
         let config = crate::credentials::current_config(api).await?;
-        let own_url = || config.servers.first().map(ToString::to_string).unwrap_or_default();
-        let keys = Keys {
-            url: format!(
-                "{}{JWKS_PATH}",
-                self.cluster_url.unwrap_or_else(own_url).trim_end_matches('/')
-            ),
-            authority: self
-                .cluster_ca_file
-                .map_or_else(|| Ok(config.authority_pem()), apply::read)?,
+        // The command is run again after each rotation of the CA, and must not undo these then.
+        let mut remembered = |flag: &str, given: Option<String>| {
+            let (notes, key) = (&mut vault.metadata.annotations, format!("orch.dev/setup-{flag}"));
+            if let Some(given) = given {
+                notes.insert(&key, &given);
+            }
+            notes.get(&key).filter(|value| !value.is_empty()).map(String::from)
         };
-        Plan::setup(vault, &keys, &self.kv)
+        let url = remembered("cluster-url", self.cluster_url).or_else(|| Some(config.servers.first()?.to_string()));
+        let authority = remembered("cluster-ca", self.cluster_ca_file.map(apply::read).transpose()?);
+        let kv = remembered("kv", self.kv);
+        let mount = Mount {
+            keys_url: format!("{}{JWKS_PATH}", url.unwrap_or_default().trim_end_matches('/')),
+            authority: authority.unwrap_or_else(|| config.authority_pem()),
+            kv: kv.as_deref().unwrap_or("secret").trim_matches('/').into(),
+            is_known,
+        };
+        Plan::setup(vault, mount)
     }
 }
 

@@ -15,8 +15,10 @@ const TOKEN_PERIOD: &str = "8h";
 
 pub(super) struct Plan {
     pub vault: Vault,
-    /// Whether the auth method is made, if it is not there.
-    pub mounts: bool,
+    /// The auth method, which is made if it is not there.
+    pub mount: Option<Mount>,
+    /// Those that must exist.
+    pub policies: Vec<String>,
     pub writes: Vec<Write>,
 }
 
@@ -25,19 +27,22 @@ pub(super) struct Write {
     pub body: Value,
 }
 
-/// How Vault gets the keys that sign identities.
-pub(super) struct Keys {
-    pub url: String,
+pub(super) struct Mount {
+    /// Where Vault gets the keys that sign identities, and whom it trusts for that.
+    pub keys_url: String,
     pub authority: String,
+    pub kv: String,
+    /// The cluster uses it already. If not, and it trusts other keys, it is another cluster's.
+    pub is_known: bool,
 }
 
 impl Plan {
-    pub(super) fn setup(vault: Vault, keys: &Keys, kv: &str) -> Result<Self, CliError> {
-        let kv = kv.trim_matches('/');
-        require_plain("--kv", kv, "-_./")?;
+    pub(super) fn setup(vault: Vault, mount: Mount) -> Result<Self, CliError> {
+        require_plain("--kv", &mount.kv, "-_./")?;
+        require_plain("--cluster-url", &mount.keys_url, "-_./:[]")?;
         let config = json!({
-            "jwks_url": keys.url,
-            "jwks_ca_pem": keys.authority,
+            "jwks_url": mount.keys_url,
+            "jwks_ca_pem": mount.authority,
             "jwt_supported_algs": ["RS256"],
             "default_role": DEFAULT_ROLE,
         });
@@ -48,13 +53,14 @@ impl Plan {
             },
             Write {
                 path: format!("sys/policies/acl/{}", policy_name(&vault)),
-                body: json!({"policy": policy(kv)}),
+                body: json!({"policy": policy(&mount.kv)}),
             },
             role(&vault, DEFAULT_ROLE, json!({}), &[]),
         ];
         Ok(Self {
             vault,
-            mounts: true,
+            mount: Some(mount),
+            policies: Vec::new(),
             writes,
         })
     }
@@ -75,6 +81,9 @@ impl Plan {
         if let Some(wrong) = jobs.iter().find(|job| !Kind::Job.info().allows_name(job)) {
             return Err(CliError::usage(format!("no job can have the name {wrong:?}")));
         }
+        for policy in policies {
+            require_plain("--policy", policy, "-_./")?;
+        }
         let mut claims = json!({"orch_namespace": namespace});
         if !jobs.is_empty() {
             claims["orch_job"] = json!(jobs);
@@ -82,7 +91,8 @@ impl Plan {
         Ok(Self {
             writes: vec![role(&vault, name, claims, policies)],
             vault,
-            mounts: false,
+            mount: None,
+            policies: policies.into(),
         })
     }
 }

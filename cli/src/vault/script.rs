@@ -4,7 +4,7 @@ use std::io;
 
 use serde_json::json;
 
-use super::plan::{ACCESSOR, DESCRIPTION, Plan, Write};
+use super::plan::{ACCESSOR, DESCRIPTION, Mount, Plan, Write};
 use crate::Out;
 
 /// With `is_stored`, the cluster has the plan's Vault object already.
@@ -16,7 +16,21 @@ pub(super) fn write(plan: &Plan, is_stored: bool, out: Out) -> io::Result<()> {
         "#!/bin/sh\n# Run this as an administrator of Vault. For OpenBao, set VAULT=bao."
     )?;
     writeln!(out, "set -eu\nVAULT=${{VAULT:-vault}}")?;
-    if plan.mounts {
+    for policy in &plan.policies {
+        writeln!(out, "$VAULT policy read {policy} > /dev/null")?;
+    }
+    if let Some(Mount { keys_url, is_known, .. }) = &plan.mount {
+        if !is_known {
+            writeln!(
+                out,
+                "case $($VAULT read -field=jwks_url auth/{mount}/config 2>/dev/null) in"
+            )?;
+            writeln!(out, "    '' | '{keys_url}') ;;")?;
+            writeln!(
+                out,
+                "    *) echo 'auth/{mount} trusts another cluster; choose another --auth-path' >&2; exit 1 ;;\nesac"
+            )?;
+        }
         let description = format!("$VAULT read -field=description sys/auth/{mount}");
         writeln!(out, "[ \"$({description} 2>/dev/null)\" = '{DESCRIPTION}' ] ||")?;
         writeln!(
@@ -38,9 +52,9 @@ pub(super) fn write(plan: &Plan, is_stored: bool, out: Out) -> io::Result<()> {
         writeln!(out, "{body}\nEND")?;
     }
     if !is_stored {
-        let name = &plan.vault.metadata.name;
+        let metadata = json!({"name": plan.vault.metadata.name, "annotations": plan.vault.metadata.annotations});
         let object =
-            json!({"apiVersion": "orch.dev/v1", "kind": "Vault", "metadata": {"name": name}, "spec": plan.vault.spec});
+            json!({"apiVersion": "orch.dev/v1", "kind": "Vault", "metadata": metadata, "spec": plan.vault.spec});
         writeln!(
             out,
             "\n# Then, as an administrator of orch, give this to `orchctl apply -f -`:"

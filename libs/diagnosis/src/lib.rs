@@ -6,6 +6,7 @@ pub mod job_state;
 pub mod plan;
 pub mod refusal;
 pub mod routes;
+pub mod vault;
 pub mod why;
 
 use orch_api::{Job, Namespace};

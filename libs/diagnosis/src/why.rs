@@ -34,6 +34,17 @@ pub fn explain(job: &Job, related: &[Job]) -> Vec<String> {
     lines
 }
 
+/// Replaces a verdict that all is well with a service.
+pub(crate) fn qualify(lines: &mut [String], job: &Job, but: &str) {
+    let is_settled = matches!(JobState::of(job), JobState::Settled(_)) && !job.spec.stopped;
+    if is_settled
+        && !job.spec.r#type.is_batch()
+        && let Some(verdict) = lines.first_mut()
+    {
+        *verdict = format!("{} runs, but {but}.", job.metadata.name);
+    }
+}
+
 fn awaited(job: &Job) -> Vec<&str> {
     let mut waits = job.status.groups.iter().flat_map(|group| &group.waits);
     let most = if waits.any(|wait| wait.reason == WaitReason::Dependency) {

@@ -68,3 +68,39 @@ async fn a_task_runs_orchctl_with_the_rights_of_its_binding() {
         .unwrap();
     until("it lists the jobs", async || says("NAME")).await;
 }
+
+#[tokio::test]
+#[ignore = "needs vault"]
+async fn tasks_log_in_through_a_rotation_of_the_authority_and_a_restore() {
+    let cluster = Cluster::with_agents(1).await;
+    let mut vault = cluster.add_vault().await;
+    let reader = |job| {
+        let job = cluster.vault_reader(job, 1, &kv(&format!("secret/default/{job}"), "key"));
+        amend(job, json!({}), json!({"identity": {"ttl": "10s"}}))
+    };
+    for job in ["before", "after", "restored"] {
+        vault.put(&format!("default/{job}"), json!({"key": job})).await;
+    }
+    let first = cluster.launch(&reader("before")).await;
+    let kubeconfig = cluster.secret_file("before", "kubeconfig");
+    let mut rotate = cluster.sandbox.command(ORCH);
+    rotate.args(["root-key", "rotate", &cluster.servers[0].file("root.key"), "--all"]);
+    run(rotate).await.unwrap();
+    until("the task has the new authority", async || {
+        cluster.secret_file("before", "kubeconfig") != kubeconfig
+    })
+    .await;
+
+    // Vault must now fetch the keys again, and knows only the old authority.
+    vault.crash_and_return().await;
+    cluster.launch(&reader("after")).await;
+    cluster.restore_snapshot(&cluster.save_snapshot("snapshot").await).await;
+    until("the API is back", async || cluster.last_restore().await.is_some()).await;
+    cluster.launch(&reader("restored")).await;
+    let identity = cluster.secret_file("before", "identity.jwt");
+    until("it is renewed", async || {
+        cluster.secret_file("before", "identity.jwt") != identity
+    })
+    .await;
+    assert_eq!((cluster.processes("before"), vault.tokens().await), (first, 3));
+}

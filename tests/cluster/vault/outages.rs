@@ -24,6 +24,10 @@ async fn while_vault_is_sealed_tasks_keep_what_they_have_and_new_ones_wait() {
         .why_says("default", "new", "waiting for Vault: Vault says: Vault is sealed")
         .await;
     cluster.event_says("VaultFailing", "task main keeps what it has").await;
+    cluster
+        .why_says("default", "old", "old runs, but has trouble with Vault")
+        .await;
+    assert!(run(cluster.orchctl_command(&["doctor"])).await.is_err());
     cluster.agents[0].kill();
     cluster.agents[0].start();
     cluster.kill_tasks("spec.job=old").await;
@@ -35,6 +39,9 @@ async fn while_vault_is_sealed_tasks_keep_what_they_have_and_new_ones_wait() {
     vault.unseal().await;
     cluster.job_turns("new", ConditionType::Ready).await;
     until("the deleted job's token is revoked", async || vault.tokens().await == 2).await;
+    cluster.why_says("default", "old", "old is ready").await;
+    vault.put("default/old", json!({"renamed": "old"})).await;
+    cluster.why_says("default", "old", "cannot render the template").await;
     assert_eq!(cluster.processes("old"), restarted);
 }
 

@@ -21,7 +21,10 @@ async fn the_printed_script_does_what_apply_does_and_neither_takes_over_another_
     let script = orchctl(&["vault", "setup", "--auth-path", "theirs"]).await.unwrap();
     assert!(shell(&script).await.unwrap_err().contains("already in use"));
 
-    let printed = shell(&orchctl(&["vault", "setup"]).await.unwrap()).await.unwrap();
+    let url = format!("https://localhost:{}", cluster.servers[0].address.port());
+    let printed = shell(&orchctl(&["vault", "setup", "--cluster-url", &url]).await.unwrap())
+        .await
+        .unwrap();
     let manifest = cluster.sandbox.path("object.json");
     std::fs::write(&manifest, &printed[printed.find('{').unwrap()..]).unwrap();
     cluster.orchctl(&["apply", "-f", &manifest]).await;
@@ -44,4 +47,15 @@ async fn the_printed_script_does_what_apply_does_and_neither_takes_over_another_
     let before = settings().await;
     orchctl(&["vault", "setup", "--apply"]).await.unwrap();
     assert_eq!(settings().await, before);
+
+    for (flags, words) in [(["-n", "typo"], "not found"), (["--policy", "typo"], "no policy typo")] {
+        let arguments = [&["vault", "role", "more", "--policy", "default", "--apply"], &flags[..]].concat();
+        assert!(orchctl(&arguments).await.unwrap_err().contains(words), "{flags:?}");
+    }
+    // To a cluster with no Vault object and another address, the auth method is a stranger's.
+    cluster.orchctl(&["delete", "vault", "default"]).await;
+    let error = orchctl(&["vault", "setup", "--apply"]).await.unwrap_err();
+    assert!(error.contains("trusts the cluster at https://localhost"), "{error}");
+    let script = orchctl(&["vault", "setup"]).await.unwrap();
+    assert!(shell(&script).await.unwrap_err().contains("trusts another cluster"));
 }

@@ -35,6 +35,8 @@ pub struct ObjectsRead {
     /// As in [`SavedInputs`].
     pub found: BTreeSet<String>,
     pub has_secrets: bool,
+    /// What keeps failing at Vault, though the task has all that it needs for now.
+    pub vault_trouble: Option<String>,
 }
 
 /// Why there is no new result, in words for the user.
@@ -46,6 +48,16 @@ pub enum Blocker {
     Broken(String),
 }
 
+impl Blocker {
+    /// None if it only takes time.
+    pub(super) fn problem(&self) -> Option<&str> {
+        match self {
+            Self::Loading(_) => None,
+            Self::Missing(reason) | Self::MissingKey(reason) | Self::Broken(reason) => Some(reason),
+        }
+    }
+}
+
 /// What one evaluation came to. In both, each part that met a blocker is as it was.
 pub(super) struct Rendered {
     /// From all that the cluster now has.
@@ -55,6 +67,8 @@ pub(super) struct Rendered {
     /// The templates that in `kept` have had to give up a value. They cannot wait for a grant.
     pub lapsed: BTreeSet<usize>,
     pub blockers: Vec<Blocker>,
+    /// The first that concerns Vault, or else as in [`ObjectsRead`].
+    pub vault_trouble: Option<String>,
     pub seen: Vec<Input>,
 }
 
@@ -71,6 +85,7 @@ pub(super) fn render_all(mut reader: impl InputReader, task: &Task, saved: Optio
                 latest,
                 lapsed: BTreeSet::new(),
                 blockers: vec![blocker],
+                vault_trouble: None,
                 seen: reader.finish(false).seen,
             };
         }
@@ -80,9 +95,10 @@ pub(super) fn render_all(mut reader: impl InputReader, task: &Task, saved: Optio
     let mut kept = saved.cloned();
     let none = Values::new();
     let mut lapsed = BTreeSet::new();
+    let mut vault_trouble = None;
     for (index, template) in task.templates.iter().enumerate() {
-        let may_change_alone =
-            template.data.contains("service") || (task.vault.is_some() && template.data.contains("vault"));
+        let reads_vault = task.vault.is_some() && template.data.contains("vault");
+        let may_change_alone = reads_vault || template.data.contains("service");
         let mut render = |into: &mut SavedInputs, values: &Values| {
             let (result, values) = reader.render(template, &into.inherited, values)?;
             let others: usize = into.results[..index].iter().map(|result| result.0.len()).sum();
@@ -97,7 +113,12 @@ pub(super) fn render_all(mut reader: impl InputReader, task: &Task, saved: Optio
                 .extend((may_change_alone && !values.is_empty()).then_some((index, values)));
             Ok(())
         };
-        blockers.extend(render(&mut latest, &none).err());
+        if let Err(blocker) = render(&mut latest, &none) {
+            if reads_vault && vault_trouble.is_none() {
+                vault_trouble = blocker.problem().map(String::from);
+            }
+            blockers.push(blocker);
+        }
         if may_change_alone && let Some(kept) = &mut kept {
             let values = kept.values.get(&index).cloned().unwrap_or_default();
             // What keeps this from rendering is told of the other, or is mended when the task has a grant.
@@ -121,6 +142,7 @@ pub(super) fn render_all(mut reader: impl InputReader, task: &Task, saved: Optio
         kept,
         lapsed,
         blockers,
+        vault_trouble: vault_trouble.or(read.vault_trouble),
         seen: read.seen,
     }
 }

@@ -150,6 +150,7 @@ impl InputTracker {
             mut kept,
             lapsed,
             blockers,
+            vault_trouble,
             seen,
         } = render_all(reader, task, self.saved());
         let is_loading = blockers.iter().any(|blocker| matches!(blocker, Blocker::Loading(_)));
@@ -170,12 +171,9 @@ impl InputTracker {
             self.is_updating = false;
         }
         if !is_loading {
-            self.compare(seen, &blockers, if has_taken { None } else { splay });
+            self.compare(seen, &blockers, vault_trouble, if has_taken { None } else { splay });
         }
-        let blocker = blockers.into_iter().find_map(|blocker| match blocker {
-            Blocker::Loading(_) => None,
-            Blocker::Missing(reason) | Blocker::MissingKey(reason) | Blocker::Broken(reason) => Some(reason),
-        });
+        let blocker = blockers.iter().find_map(Blocker::problem).map(String::from);
         let problem = outcome.err().or(blocker);
         if problem != self.problem {
             self.problem = problem;
@@ -184,7 +182,13 @@ impl InputTracker {
         is_written
     }
 
-    fn compare(&mut self, seen: Vec<Input>, blockers: &[Blocker], splay: Option<Duration>) {
+    fn compare(
+        &mut self,
+        seen: Vec<Input>,
+        blockers: &[Blocker],
+        vault_trouble: Option<String>,
+        splay: Option<Duration>,
+    ) {
         // One that was deleted is no change, and fails no rollout.
         let failure = blockers.iter().find_map(|blocker| match blocker {
             Blocker::MissingKey(cause) | Blocker::Broken(cause) => Some(cause.clone()),
@@ -199,6 +203,7 @@ impl InputTracker {
             seen,
             is_outdated: splay.is_some(),
             failure: failure.unwrap_or_default(),
+            vault_trouble: vault_trouble.unwrap_or_default(),
         };
         self.comparison = Some(Comparison {
             status,

@@ -26,4 +26,7 @@ pub struct InputStatus {
     pub is_outdated: bool,
     /// Why some of it cannot be made from them.
     pub failure: String,
+    /// Why what it has from Vault is not being renewed or brought up to date.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub vault_trouble: String,
 }

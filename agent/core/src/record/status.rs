@@ -35,6 +35,7 @@ pub(crate) fn report(record: &Record, finish_is_stored: bool, obstacle: Option<&
         images: images.into_iter().cloned().collect(),
         inputs: seen_inputs(record),
         input_failure: input_failure(record).unwrap_or_default(),
+        vault_trouble: vault_trouble(record).unwrap_or_default(),
         outcome_unknown: record.outcome_unknown,
         phase,
         message,
@@ -112,6 +113,14 @@ fn seen_inputs(record: &Record) -> Vec<Input> {
 fn input_failure(record: &Record) -> Option<String> {
     let task = readers(record).find(|task| !task.inputs.status.failure.is_empty())?;
     Some(format!("task {}: {}", task.status.name, task.inputs.status.failure))
+}
+
+fn vault_trouble(record: &Record) -> Option<String> {
+    let task = readers(record).find(|task| task.is_up() && !task.inputs.status.vault_trouble.is_empty())?;
+    Some(format!(
+        "task {}: {}",
+        task.status.name, task.inputs.status.vault_trouble
+    ))
 }
 
 fn readers(record: &Record) -> impl Iterator<Item = &TaskRecord> {

@@ -79,6 +79,7 @@ pub(super) fn compared(state: &mut State, task: usize, status: InputStatus) {
     if task.is_up() && task.inputs.status != status {
         task.inputs.status = InputStatus {
             failure: shorten(&status.failure),
+            vault_trouble: shorten(&status.vault_trouble),
             ..status
         };
         state.save_in_background();

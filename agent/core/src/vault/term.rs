@@ -17,6 +17,10 @@ pub(super) struct Term {
     pub renews_at: Option<Duration>,
     /// Vault does not know it. A renewal can still prove that wrong, as after a mistake in Vault's address.
     pub is_gone: bool,
+    /// Its end is near, and Vault has just refused to renew it. That allows one try at a successor, so that when a
+    /// database comes back, it is the renewal that notices.
+    #[serde(skip)]
+    pub is_given_up: bool,
     /// From 0 to 1. It keeps apart the tasks that started together.
     chance: f64,
 }
@@ -31,6 +35,7 @@ impl Term {
             ends: now + ttl,
             renews_at: is_renewable.then(|| renewal(now, ttl, chance)),
             is_gone: false,
+            is_given_up: false,
             chance,
         }
     }
@@ -40,6 +45,7 @@ impl Term {
         self.ends = asked_at + granted;
         self.renews_at = (granted >= self.ttl).then(|| renewal(asked_at, self.ttl, chance));
         self.is_gone = false;
+        self.is_given_up = false;
     }
 
     pub(super) fn is_over(&self, now: Duration) -> bool {
@@ -47,11 +53,11 @@ impl Term {
     }
 
     /// When to ask for a successor. While Vault is merely away, a renewal comes first and may make that needless.
-    pub(super) fn replaced_at(&self, is_renewal_refused: bool) -> Option<Duration> {
+    pub(super) fn replaced_at(&self) -> Option<Duration> {
         match self.renews_at {
-            _ if self.is_gone => Some(Duration::ZERO),
+            _ if self.is_gone || self.is_given_up => Some(Duration::ZERO),
             None => Some(self.began + self.ends.saturating_sub(self.began) / 2),
-            Some(_) => is_renewal_refused.then(|| self.ends.saturating_sub(self.ttl / 3)),
+            Some(_) => None,
         }
     }
 

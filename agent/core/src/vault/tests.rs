@@ -35,6 +35,7 @@ struct Bench {
     token_max_ttl: u64,
     lease_max_ttl: u64,
     failure: Option<Failure>,
+    refuses: fn(&Errand) -> bool,
     calls: Vec<(Duration, Errand)>,
 }
 
@@ -51,6 +52,7 @@ impl Bench {
             token_max_ttl,
             lease_max_ttl,
             failure: None,
+            refuses: |_| false,
             calls: Vec::new(),
         }
     }
@@ -62,6 +64,9 @@ impl Bench {
 
     fn answer(&mut self, errand: &Errand) -> Result<Success, Failure> {
         self.failure.clone().map_or(Ok(()), Err)?;
+        if (self.refuses)(errand) {
+            return Err(Failure::new(Fault::Refused, "no"));
+        }
         let token = self.wallet.token_for(errand).to_owned();
         if *errand != Errand::LogIn && !self.works(&token) {
             return Err(Failure::new(Fault::TokenGone, "denied"));
@@ -200,6 +205,26 @@ fn a_new_token_and_its_leases_are_offered_together() {
         *bench.offer.in_place_of(&first, None) == bench.latest(None),
         "a dead one waits for no turn"
     );
+}
+
+#[test]
+fn a_lease_outlasts_its_database_s_outage_and_is_replaced_only_if_it_alone_is_refused() {
+    for seed in 0..200 {
+        let mut bench = Bench::new(seed, 9999, 9999);
+        bench.run(1);
+        let first = bench.latest(Some(&login_query()));
+        bench.refuses = |errand| matches!(errand, Errand::RenewLease(_) | Errand::Read(_));
+        bench.run(TTL - 5);
+        bench.refuses = |_| false;
+        bench.run(2 * TTL);
+        assert!(bench.latest(Some(&login_query())) == first, "seed {seed}");
+        assert!(bench.works(&first.handle) && bench.wallet.trouble().is_none());
+
+        bench.refuses = |errand| matches!(errand, Errand::RenewLease(_));
+        bench.run_until(4 * TTL, |bench| {
+            assert!(bench.works(&bench.latest(Some(&login_query())).handle))
+        });
+    }
 }
 
 #[test]

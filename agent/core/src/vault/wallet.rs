@@ -160,6 +160,9 @@ impl Wallet {
                 if let Some(term) = self.term_mut(subject) {
                     term.renewed(began, granted, chance);
                 }
+                if let Some(replacement) = self.replacement_of(subject) {
+                    self.setbacks.remove(&replacement);
+                }
             }
             Ok(Success::Revoked) => self.held.retain(|held| Some(held.serial) != subject),
             Err(failure) => {
@@ -171,7 +174,19 @@ impl Wallet {
                 if let Some(term) = self.term_mut(gone) {
                     term.is_gone = true;
                 }
-                let ends = self.term_mut(subject).map(|term| term.ends);
+                let is_renewal = matches!(errand, Errand::RenewToken(_) | Errand::RenewLease(_));
+                let mut ends = None;
+                if let Some(term) = self.term_mut(subject) {
+                    term.is_given_up = is_renewal && failure.fault == Fault::Refused && now + term.ttl / 3 >= term.ends;
+                    ends = Some(term.ends);
+                    if term.is_given_up
+                        && let Some(replacement) = self.replacement_of(subject)
+                    {
+                        self.setbacks
+                            .entry(replacement)
+                            .and_modify(|setback| setback.retries_at = now);
+                    }
+                }
                 let setback = Setback::after(earlier.as_ref(), failure, ends, now, chance);
                 self.setbacks.insert(errand, setback);
             }
@@ -198,7 +213,11 @@ impl Wallet {
             None => {
                 let of_read = query.and_then(|query| cause(Errand::Read(query.clone())));
                 let of_renewal = || cause(self.newest(query)?.renewal());
-                cause(Errand::LogIn).or(of_read).or_else(of_renewal).map(Err)
+                let cause = cause(Errand::LogIn).or(of_read).or_else(of_renewal)?;
+                Some(Err(match self.newest(query) {
+                    Some(_) => format!("{cause}; what the task had has run out"),
+                    None => cause,
+                }))
             }
         };
         let queries = self.held.iter().filter_map(|held| held.query.as_ref());
@@ -265,11 +284,13 @@ impl Wallet {
         if held.parent.is_some() && held.parent != self.newest(None).map(|token| token.serial) {
             return Some(Duration::ZERO);
         }
-        let setback = self.setbacks.get(&held.renewal());
-        let is_refused = setback.is_some_and(|setback| setback.failure.fault == Fault::Refused);
-        held.term
-            .as_ref()
-            .map_or(held.rereads_at, |term| term.replaced_at(is_refused))
+        held.term.as_ref().map_or(held.rereads_at, Term::replaced_at)
+    }
+
+    /// None if it has a successor already.
+    fn replacement_of(&self, serial: Option<Serial>) -> Option<Errand> {
+        let held = self.find(serial?).filter(|held| self.is_newest(held))?;
+        Some(held.query.clone().map_or(Errand::LogIn, Errand::Read))
     }
 
     fn take(

@@ -9,9 +9,9 @@ use std::collections::HashSet;
 
 use maud::{Markup, html};
 use orch_api::wire::ingress::Overview;
-use orch_api::{FieldSelector, Job, Kind, ObjectKey, Status, Time};
+use orch_api::{Allocation, FieldSelector, Job, Kind, ObjectKey, Status, Time};
 use orch_diagnosis::routes::RouteState;
-use orch_diagnosis::{conflicts, routes, why};
+use orch_diagnosis::{conflicts, routes, vault, why};
 use orch_state::{Entry, Filter};
 
 use super::allocations::{self, Owner};
@@ -49,6 +49,17 @@ pub(crate) fn page(context: &PageContext, key: &ObjectKey, all_routes: &Overview
         page: paths::job(key),
         uid: job.metadata.uid,
     };
+    // Only for a job that uses Vault, as it may have thousands.
+    let uses_vault = job
+        .spec
+        .groups
+        .iter()
+        .flat_map(|group| &group.tasks)
+        .any(|task| task.vault.is_some());
+    let entries = allocations.iter().flatten().filter(|_| uses_vault);
+    let troubles = vault::troubles(&Vec::from_iter(
+        entries.filter_map(|entry| entry.decoded::<Allocation>()),
+    ));
     let state = state_of(&job, &overview);
     let content = html! {
         div.split #job {
@@ -64,7 +75,7 @@ pub(crate) fn page(context: &PageContext, key: &ObjectKey, all_routes: &Overview
                     }
                     (controls::buttons(&forms, &job, &versions))
                 }
-                (explanation(context, &job, &overview, state.tone))
+                (explanation(context, &job, &overview, troubles, state.tone))
                 (rollout::section(&forms, &job))
                 (super::routes::section(&overview))
                 @if let Some(entries) = allocations { (allocations::section(context, Owner::Job, entries)) }
@@ -102,17 +113,18 @@ fn state_of(job: &Job, overview: &Overview) -> State {
 }
 
 /// What `orchctl why` says.
-fn explanation(context: &PageContext, job: &Job, overview: &Overview, tone: Tone) -> Markup {
+fn explanation(context: &PageContext, job: &Job, overview: &Overview, troubles: Vec<String>, tone: Tone) -> Markup {
     let find = |name| context.get(&ObjectKey::new(&job.metadata.namespace, name)).ok();
     let lines = why::explain(job, &Vec::from_iter(why::related(job).into_iter().filter_map(find)));
     let lines = routes::added_to(lines, job, overview, Time::now());
     let search = context.host.state().conflicts(&job.metadata.key());
     let found = search();
-    let tone = if found.is_empty() || matches!(tone, Tone::Bad) {
+    let tone = if (found.is_empty() && troubles.is_empty()) || matches!(tone, Tone::Bad) {
         tone
     } else {
         Tone::Warn
     };
+    let lines = vault::added_to(lines, job, troubles);
     let lines = conflicts::added_to(lines, job, found);
     let icon = match tone {
         Tone::Bad | Tone::Warn => Icon::ALERT,

@@ -46,6 +46,10 @@ pub struct AllocationStatus {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(extend("x-since" = V0_2))]
     pub input_failure: String,
+    /// Why what a running task has from Vault is not being renewed or brought up to date.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub vault_trouble: String,
     /// A fault of its node keeps a task from starting, so it moves if it can.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(extend("x-since" = V0_2))]
