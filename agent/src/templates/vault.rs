@@ -73,7 +73,9 @@ impl<'a> VaultReader<'a> {
                 // Whatever keeps it from logging in is the cause of all else.
                 (Some(Err(cause)), _) => format!("waiting for Vault: {cause}"),
                 (_, Some(query)) if is_printable => format!("waiting for {:?} from Vault: {cause}", query.path),
-                _ => "waiting for Vault, which does not give what is asked for with a secret".into(),
+                _ => {
+                    "waiting for a computed path from Vault; why is not shown, since the path may hold a secret".into()
+                }
             })
         })?;
         let handle = credential.handle.as_str().into();

@@ -237,7 +237,7 @@ impl Renewer {
             Errand::Revoke(_) => format!("cannot revoke its token: {cause}"),
             // The cause may repeat the query.
             Errand::Read(query) if self.demand.borrow().unprintable.contains(query) => {
-                "cannot read again what it asks for with a secret".into()
+                "cannot read a computed path again, which may hold a secret".into()
             }
             Errand::Read(query) => format!("cannot read {:?} again: {cause}", query.path),
         })
