@@ -1,6 +1,7 @@
 //! `orch dev`: the production parts, all in one process.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use orch_agent::{HostOptions, Lifetime};
@@ -60,6 +61,7 @@ pub(crate) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
         let (news, routes) = tokio::sync::mpsc::unbounded_channel();
         tokio::try_join!(
             ingress.follow(&client, news),
+            keep_sharing(&admin),
             dev_output::show(&client, &names, manifests.as_ref(), routes, &command)
         )
     };
@@ -123,6 +125,25 @@ fn share_kubeconfig(admin: &Path) -> anyhow::Result<()> {
         &path,
         [MARKER, &std::fs::read_to_string(admin)?].concat().as_bytes(),
     )?)
+}
+
+/// A revocation or a rotation rewrites `admin`, and the copy that is still this cluster's follows. Never returns.
+async fn keep_sharing(admin: &Path) -> anyhow::Result<()> {
+    let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
+    let mut shared = read(admin);
+    loop {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        let current = read(admin);
+        if current != shared && !current.is_empty() {
+            let copy = orch_cli::default_kubeconfig_path().map(|path| read(&path));
+            if copy == Some(format!("{MARKER}{shared}"))
+                && let Err(error) = share_kubeconfig(admin)
+            {
+                tracing::warn!(%error, "orchctl's kubeconfig is out of date");
+            }
+            shared = current;
+        }
+    }
 }
 
 /// A command that works as printed, from the folder that this was started in.

@@ -48,6 +48,7 @@ impl Membership {
             heartbeat_ttl: Some(Span(self.heartbeats.ttl(&state))),
             wrapping_keys: self.keys.wrapping_key_ids(),
             held_keys: self.trust.held_keys(),
+            root_key_problem: self.keys.file_problem(),
             keys: self.trust.in_use(),
             unknown,
             failure: self.compaction.failure().unwrap_or_default(),

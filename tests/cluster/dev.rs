@@ -173,3 +173,16 @@ async fn every_example_and_the_starter_job_becomes_ready_or_complete() {
         .await;
     }
 }
+
+#[tokio::test]
+async fn orchctl_goes_on_working_once_the_administrator_is_revoked() {
+    let sandbox = Sandbox::new();
+    let (mut dev, _) = start_hello(&sandbox, "dev", "127.0.0.1:0").await;
+    let revoke = ["credentials", "revoke", "admin"];
+    until("it is revoked", async || orchctl(&sandbox, &revoke).await.is_ok()).await;
+    until("orchctl works again", async || {
+        orchctl(&sandbox, &["get", "jobs"]).await.is_ok()
+    })
+    .await;
+    dev.terminate().await;
+}

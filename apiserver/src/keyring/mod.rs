@@ -17,6 +17,7 @@ pub(crate) struct Keys {
     path: PathBuf,
     fingerprint: String,
     vault: RwLock<Arc<Encryptor>>,
+    file_problem: RwLock<String>,
 }
 
 impl Keys {
@@ -29,6 +30,7 @@ impl Keys {
             path: root_key.path.clone(),
             fingerprint: root_key.fingerprint(),
             vault: Arc::new(vault).into(),
+            file_problem: RwLock::default(),
         }
     }
 
@@ -38,6 +40,17 @@ impl Keys {
 
     pub(crate) fn wrapping_key_ids(&self) -> Vec<String> {
         self.vault().wrapping_keys.iter().map(Key::id).collect()
+    }
+
+    /// Why a restart would fail. Empty if it would not.
+    pub(crate) fn file_problem(&self) -> String {
+        self.file_problem.read().clone()
+    }
+
+    fn note_file_problem(&self, problem: String) {
+        if std::mem::replace(&mut *self.file_problem.write(), problem.clone()) != problem && !problem.is_empty() {
+            tracing::warn!(file = %self.path.display(), "{problem}; a restart would fail");
+        }
     }
 
     /// Proves that this server could load a record, keys and Secrets included. Give it records in key order.
@@ -54,7 +67,6 @@ impl Keys {
     /// Takes up a wrapping key that the operator adds to the file. One that is removed is kept until the process
     /// ends, so that a mistaken copy costs nothing while it can still be mended. `trust` gets the file's other keys.
     pub(crate) async fn follow_file(&self, trust: &Trust) {
-        let mut is_wrong = false;
         loop {
             tokio::time::sleep(REREAD_INTERVAL).await;
             let path = self.path.clone();
@@ -63,13 +75,19 @@ impl Keys {
                 .ok()
                 .flatten()
                 .filter(|root_key| root_key.fingerprint() == self.fingerprint);
-            if root_key.is_none() && !is_wrong {
-                tracing::warn!(file = %self.path.display(), "the root key file is gone or wrong; a restart would fail");
-            }
-            is_wrong = root_key.is_none();
-            let Some(root_key) = root_key else { continue };
-            trust.follow(&root_key);
-            let keys = in_file_order(root_key.wrapping_keys, &self.vault().wrapping_keys);
+            let Some(root_key) = root_key else {
+                self.note_file_problem("the root key file is gone or wrong".into());
+                continue;
+            };
+            let lacking = trust.follow(&root_key);
+            let known = self.vault().wrapping_keys.clone();
+            let keys = match lacking {
+                Some(_) => in_order(known, &root_key.wrapping_keys),
+                None => in_order(root_key.wrapping_keys, &known),
+            };
+            self.note_file_problem(
+                lacking.map_or_else(String::new, |key| format!("the root key file lacks the {key}")),
+            );
             if keys.iter().map(Key::id).ne(self.wrapping_key_ids()) {
                 tracing::info!(
                     newest = keys.first().map(Key::id),
@@ -83,10 +101,10 @@ impl Keys {
 
 /// The cluster moves to the first. That must be one which a restart would find, and not an old one that is back only to
 /// open a snapshot.
-fn in_file_order(mut in_file: Vec<Key>, known: &[Key]) -> Vec<Key> {
-    let ids: Vec<_> = in_file.iter().map(Key::id).collect();
-    in_file.extend(known.iter().filter(|key| !ids.contains(&key.id())).cloned());
-    in_file
+fn in_order(mut first: Vec<Key>, others: &[Key]) -> Vec<Key> {
+    let ids: Vec<_> = first.iter().map(Key::id).collect();
+    first.extend(others.iter().filter(|key| !ids.contains(&key.id())).cloned());
+    first
 }
 
 #[cfg(test)]
@@ -102,7 +120,7 @@ mod tests {
             ("the old key is back for a restore", &[2], &[2, 1], [2, 1]),
             ("overwritten with the old file", &[2, 1], &[1], [1, 2]),
         ] {
-            let merged = in_file_order(keys(in_file), &keys(known));
+            let merged = in_order(keys(in_file), &keys(known));
             assert_eq!(
                 Vec::from_iter(merged.iter().map(|key| key.expose()[0])),
                 expected,

@@ -77,8 +77,8 @@ impl Authorities {
         self.held.read().ids()
     }
 
-    pub(crate) fn follow(&self, file: &Held<Authority>) {
+    pub(crate) fn follow(&self, file: &Held<Authority>, is_stale: bool) {
         let mut held = self.held.write();
-        *held = held.following(file, &self.status.borrow().authority);
+        *held = held.following(file, is_stale, &self.status.borrow().authority);
     }
 }

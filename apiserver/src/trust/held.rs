@@ -66,11 +66,12 @@ impl<K> Held<K> {
     }
 
     /// Those of the file, and those that the cluster still uses: a mistaken copy of the file costs nothing while it
-    /// can still be mended.
-    pub(super) fn following(&self, file: &Self, rotation: &KeyRotation) -> Self {
+    /// can still be mended. Of a file that `is_stale`, only the earlier keys count, which a snapshot may need.
+    pub(super) fn following(&self, file: &Self, is_stale: bool, rotation: &KeyRotation) -> Self {
         let active = self.active(rotation).number;
+        let offered = file.iter().filter(|key| !is_stale || key.number < active);
         let in_use = self.accepted(rotation).filter(|key| key.number <= active);
-        Self::new(file.iter().chain(in_use).cloned()).unwrap_or_else(|| file.clone())
+        Self::new(offered.chain(in_use).cloned()).unwrap_or_else(|| file.clone())
     }
 }
 
@@ -96,6 +97,7 @@ mod tests {
             ("replaced before its use", "0a 1b", "0a 1c", 0, 0, "0a 1c"),
             ("not replaced once in use", "0a 1b", "0a 1c", 0, 1, "0a 1b"),
             ("overwritten with the old file", "0a 1b", "0a", 0, 1, "0a 1b"),
+            ("an old copy was rotated twice", "0a 1b", "0a 1c 2d", 0, 1, "0a 1b"),
             ("pruned", "0a 1b", "1b", 1, 1, "1b"),
             ("the old key is back for a restore", "2c", "0a 1b", 2, 2, "0a 1b 2c"),
         ] {
@@ -104,7 +106,8 @@ mod tests {
                 oldest,
                 id: String::new(),
             };
-            let merged = held(known).following(&held(file), &rotation);
+            let in_use = held(known).active(&rotation).id.clone();
+            let merged = held(known).following(&held(file), !file.contains(&in_use), &rotation);
             assert_eq!(merged.ids(), held(expected).ids(), "{case}");
             assert_eq!(merged.active(&rotation).number, active, "{case}");
             assert_eq!(merged.accepted(&rotation).next().unwrap().number, oldest, "{case}");

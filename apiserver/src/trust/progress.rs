@@ -70,13 +70,21 @@ fn obstacles(state: &State, own: &HeldKeys) -> Vec<String> {
         };
         for server in servers.iter().filter(|it| !of(&it.spec.held_keys).contains(next)) {
             obstacles.push(format!(
-                "the {what} {} ({}) waits for the root key file of {}",
-                next.number, next.id, server.metadata.name
+                "the {what} {} ({}) waits for the root key file of {}, at {}{}",
+                next.number,
+                next.id,
+                server.metadata.name,
+                server.spec.url,
+                if server.spec.stopped { ", which is stopped" } else { "" },
             ));
         }
     };
     note("token key", &state.credentials.token_key, |held| &held.token_keys);
     note("CA", &state.credentials.authority, |held| &held.authorities);
+    let troubled = servers
+        .iter()
+        .filter(|it| !it.spec.stopped && !it.spec.root_key_problem.is_empty());
+    obstacles.extend(troubled.map(|it| format!("at {}, {}", it.spec.url, it.spec.root_key_problem)));
     obstacles
 }
 

@@ -114,9 +114,9 @@ impl Tokens {
         Self::of(tests::held(&[key]), watch::Sender::default().subscribe())
     }
 
-    pub(super) fn follow(&self, file: &Held<hmac::Key>) {
+    pub(super) fn follow(&self, file: &Held<hmac::Key>, is_stale: bool) {
         let mut held = self.held.write();
-        *held = held.following(file, &self.status.borrow().token_key);
+        *held = held.following(file, is_stale, &self.status.borrow().token_key);
     }
 
     pub(super) fn ids(&self) -> Vec<HeldKey> {

@@ -19,19 +19,25 @@ const INTERVAL: Duration = Duration::from_millis(500);
 pub(crate) struct Trust {
     pub(crate) tokens: Arc<Tokens>,
     pub(crate) authorities: Arc<Authorities>,
+    status: watch::Receiver<CredentialsStatus>,
 }
 
 impl Trust {
     pub(crate) fn new(root_key: &RootKey, status: watch::Receiver<CredentialsStatus>) -> Self {
         Self {
             tokens: Arc::new(Tokens::of(root_key.token_keys.clone(), status.clone())),
-            authorities: Arc::new(Authorities::new(root_key.authorities.clone(), status)),
+            authorities: Arc::new(Authorities::new(root_key.authorities.clone(), status.clone())),
+            status,
         }
     }
 
-    pub(crate) fn follow(&self, file: &RootKey) {
-        self.tokens.follow(&file.token_keys);
-        self.authorities.follow(&file.authorities);
+    /// Returns, in words, a key in use that the file lacks. The cluster then moves to none of the file's keys, or it
+    /// would need some of one file and some of another, and no server could start.
+    pub(crate) fn follow(&self, file: &RootKey) -> Option<String> {
+        let lacking = self.status.borrow().lacking_in(&file.held_keys());
+        self.tokens.follow(&file.token_keys, lacking.is_some());
+        self.authorities.follow(&file.authorities, lacking.is_some());
+        lacking
     }
 
     /// Empty until one of them has been rotated.

@@ -63,6 +63,14 @@ fn servers(observed: &Observed, report: &mut Report) {
             advice,
         );
     }
+    for server in observed
+        .servers()
+        .filter(|server| !server.spec.root_key_problem.is_empty())
+    {
+        let text = format!("at {}, {}", server.spec.url, server.spec.root_key_problem);
+        let advice = "Put the current file back before that server restarts. It would not start with this one.";
+        report.add(Problem, "servers", text, advice);
+    }
     report.pass("servers", format!("{} ready", observed.servers().count()));
 }
 

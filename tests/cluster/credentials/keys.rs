@@ -154,3 +154,30 @@ async fn clients_of_the_old_ca_go_on_and_one_command_moves_them() {
     cluster.orchctl(&words(&line)).await;
     assert_eq!(client_of(&bob).authority_der(), current);
 }
+
+#[tokio::test]
+async fn an_old_copy_that_was_rotated_by_mistake_moves_the_cluster_to_none_of_its_keys() {
+    let mut cluster = Cluster::with_agents(0).await;
+    let file = cluster.servers[0].file("root.key");
+    let stale = cluster.keep_copy(&file, "stale.key");
+    cluster.root_key(&format!("rotate {file} --token-key")).await.unwrap();
+    cluster.moves_to(1, 0).await;
+    let current = cluster.keep_copy(&file, "current.key");
+
+    cluster.root_key(&format!("rotate {stale} --all")).await.unwrap();
+    std::fs::rename(stale, &file).unwrap();
+    let is_reported = async || {
+        cluster
+            .orchctl(&words("credentials status"))
+            .await
+            .contains("lacks the token key 1")
+    };
+    until("the file is reported", is_reported).await;
+    throughout(seconds(2), async || assert!(is_reported().await)).await;
+    assert!(run(cluster.orchctl_command(&["doctor"])).await.is_err());
+
+    cluster.servers[0].process.kill();
+    std::fs::rename(current, &file).unwrap();
+    cluster.start_servers().await;
+    cluster.moves_to(1, 0).await;
+}

@@ -32,6 +32,10 @@ pub struct MemberSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(extend("x-since" = V0_2))]
     pub held_keys: HeldKeys,
+    /// Why an API server could not start again with its root key file as that now is.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(extend("x-since" = V0_2))]
+    pub root_key_problem: String,
     /// The token key and the CA that it uses.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(extend("x-since" = V0_2))]
@@ -122,10 +126,8 @@ impl Definition for Member {
         } else {
             "Standby"
         };
-        let message = match spec.unknown.first() {
-            Some(unknown) if spec.failure.is_empty() => unknown,
-            _ => &spec.failure,
-        };
+        let mut messages = [&spec.failure, &spec.root_key_problem].into_iter().chain(&spec.unknown);
+        let message = messages.find(|message| !message.is_empty()).unwrap_or(&spec.failure);
         [
             &spec.component,
             status,
