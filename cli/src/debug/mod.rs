@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use self::redact::Redactor;
 use crate::api::Api;
-use crate::doctor::Report;
+use crate::doctor;
 use crate::session::Globals;
 use crate::{CliError, Out, text};
 
@@ -55,7 +55,7 @@ impl Debug {
                 "it exists; choose another name with --output-file",
             )));
         }
-        let report = Report::of(globals).await;
+        let report = doctor::examine(globals).await;
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
         let mut add = |file: &str, contents: &[u8]| {
             let mut header = tar::Header::new_gnu();

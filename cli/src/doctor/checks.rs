@@ -5,9 +5,9 @@ use std::fmt::Display;
 
 use orch_api::{ControllerName, Node, NodePhase, Release};
 
-use super::Level::{Problem, Warning};
-use super::Report;
 use super::observe::Observed;
+use super::report::Level::{Problem, Warning};
+use super::report::Report;
 
 pub(super) const MEND_STORE: &str =
     "Read the server's log. Check that its disk has room, and that etcd has a quorum: `etcdctl endpoint health`.";
@@ -283,7 +283,7 @@ fn nodes(Observed { nodes, .. }: &Observed, report: &mut Report) {
 mod tests {
     use orch_api::{AgentInfo, Member};
 
-    use super::super::Level;
+    use super::super::report::Level;
     use super::*;
 
     /// Two servers on the hosts `a` and `b`, and a node.

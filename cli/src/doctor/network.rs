@@ -7,10 +7,10 @@ use orch_api::wire::network::FailingTunnel;
 use orch_api::{AgentInfo, Kind, Node, NodePhase, Subnet, V0_2};
 use orch_client::{Client, Request};
 
-use super::Level::{Ok, Problem, Skipped, Warning};
-use super::Report;
 use super::checks::listed;
 use super::observe::Observed;
+use super::report::Level::{Ok, Problem, Skipped, Warning};
+use super::report::Report;
 
 const CHECK: &str = "network";
 const NODES_AT_ONCE: usize = 64;

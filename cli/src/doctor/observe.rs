@@ -8,9 +8,9 @@ use orch_api::{Cluster, ControllerName, Kind, Lease, Member, Node, Reason, Text,
 use orch_client::{Client, ClientError, List, Request, ServerUrl};
 use tokio::time::{Instant, sleep};
 
-use super::Level::{Problem, Skipped};
-use super::Report;
 use super::checks::MEND_STORE;
+use super::report::Level::{Problem, Skipped};
+use super::report::Report;
 use crate::CliError;
 use crate::api::typed;
 use crate::session::Globals;

@@ -7,10 +7,10 @@ use orch_api::{CertificateIssuer, Reason, Time, V0_2};
 use orch_client::Request;
 use orch_diagnosis::routes::expiry;
 
-use super::Level::{Problem, Skipped, Warning};
 use super::checks::listed;
 use super::observe::Observed;
-use super::{Level, Report};
+use super::report::Level::{Problem, Skipped, Warning};
+use super::report::{Level, Report};
 use crate::api::Api;
 
 const CHECK: &str = "routes";

@@ -3,10 +3,10 @@
 use orch_api::{IdentityProvider, Reason, V0_2};
 use orch_client::Client;
 
-use super::Level::{Problem, Skipped, Warning};
-use super::Report;
 use super::checks::listed;
 use super::observe::Observed;
+use super::report::Level::{Problem, Skipped, Warning};
+use super::report::Report;
 
 const CHECK: &str = "sign-on";
 

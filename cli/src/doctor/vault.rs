@@ -4,9 +4,9 @@ use orch_api::{Allocation, V0_2, Vault};
 use orch_client::{Client, ClientError};
 use orch_diagnosis::vault::troubles;
 
-use super::Level::{Problem, Warning};
-use super::Report;
 use super::observe::Observed;
+use super::report::Level::{Problem, Warning};
+use super::report::Report;
 
 const CHECK: &str = "vault";
 

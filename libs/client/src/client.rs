@@ -3,8 +3,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
-use orch_api::wire::{AGENT_LOCATION_HEADER, BATCH_PATH, Batch, BatchReply, SERVERS_HEADER, VERSION_HEADER};
-use orch_api::{KeyNumbers, ObjectKey, Reason, Resource, Status, VERSION};
+use orch_api::wire::{
+    AGENT_LOCATION_HEADER, BATCH_PATH, Batch, BatchReply, IdentityGrant, IdentityRequest, SERVERS_HEADER,
+    VERSION_HEADER,
+};
+use orch_api::{KeyNumbers, Kind, ObjectKey, Reason, Resource, Status, VERSION};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
@@ -354,6 +357,16 @@ impl Client {
             .bytes()
             .await
             .map(drop)
+    }
+
+    /// Only the node that runs the allocation gets one, and only while it runs.
+    pub async fn identity(
+        &self,
+        allocation: &ObjectKey,
+        request: &IdentityRequest,
+    ) -> Result<IdentityGrant, ClientError> {
+        let request = Request::post(Kind::Allocation.path(allocation) + "/identity").json(request);
+        self.send(request.repeatable()).await?.json().await
     }
 
     pub async fn batch(&self, batch: &Batch) -> Result<BatchReply, ClientError> {

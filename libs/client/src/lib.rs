@@ -6,7 +6,6 @@ mod credential;
 mod error;
 mod feed;
 mod following;
-mod identity;
 mod kubeconfig;
 mod request;
 mod servers;

@@ -171,6 +171,7 @@ async fn mistakes_and_missing_rights_are_reported_at_the_start() {
     }
 
     let mut forwarder = revoking_ends_a_connection(&cluster, &instance, ORCHCTL, "web 0").await;
-    let _next = forwarder.connect().await;
+    // It may be reset before this end has seen it open.
+    let _next = tokio::net::TcpStream::connect(forwarder.address).await;
     assert!(!forwarder.process.exit().await.success());
 }
